@@ -17,6 +17,7 @@ from confex.cli.demo import demo
 from confex.cli.explain import explain
 from confex.cli.init import init
 from confex.cli.inspect import inspect
+from confex.cli.options import with_groups
 from confex.cli.terminal import Exit, say
 from confex.cli.verify import verify
 from confex.errors import ConfexError
@@ -43,7 +44,7 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        say(f"confex {confex.__version__}")
+        typer.echo(f"confex {confex.__version__}")
         raise typer.Exit
 
 
@@ -68,14 +69,14 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
             say(f"Error: {error}", aside=True)
             raise typer.Exit(Exit.STOPPED if isinstance(error, WriteError | OSError) else Exit.REFUSED) from None
         except KeyboardInterrupt as interrupt:
-            say(f"Interrupted. {interrupt}".strip(), aside=True)
+            typer.echo(f"Interrupted. {interrupt}".strip(), err=True)  # `say` may need what was cut off mid-import
             raise typer.Exit(Exit.INTERRUPTED) from None
 
     return guarded
 
 
 for _command in (demo, init, calibrate, inspect, explain, verify, audit, compare):
-    app.command()(_with_exit_codes(_command))
+    app.command()(_with_exit_codes(with_groups(_command)))
 
 
 def main() -> None:

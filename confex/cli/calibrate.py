@@ -10,6 +10,7 @@ Share = float | None
 
 
 def calibrate(
+    *,
     model: Annotated[
         list[Path],
         Option(
@@ -31,11 +32,7 @@ def calibrate(
     method: Annotated[str | None, Option(metavar="NAME", help="tree (the default), split, lcp or none.")] = None,
     bandwidth: Annotated[float | None, Option(metavar="NUMBER", help="A cell's side. Chosen unless set.")] = None,
     groups: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Calibrate their values apart.")] = None,
-    freeze: o.Freeze = None,
-    unfreeze: o.Unfreeze = None,
-    only: o.Only = None,
-    max_changes: o.MaxChanges = None,
-    rule: o.Rule = None,
+    rules: o.Rules,
     min_probability: Annotated[Share, Option(metavar="SHARE", help="Require this much local evidence.")] = None,
     threshold: Annotated[Share, Option(metavar="SHARE", help="The deployed cut-off for the target.")] = None,
     max_error: Annotated[Share, Option(metavar="SHARE", help="Certify this error rate among accepted cases.")] = None,
@@ -51,14 +48,8 @@ def calibrate(
     ignore: Annotated[
         list[str] | None, Option(metavar="COLUMNS", help="Leave these out, for a model that takes columns by order.")
     ] = None,
-    time_limit: o.TimeLimit = None,
-    solver: o.Solver = None,
-    strategy: o.Strategy = None,
     overwrite: o.Overwrite = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
+    dialect: o.Dialect,
 ) -> None:
     """Calibrate a fitted model, and save it as an explainer.
 
@@ -69,12 +60,11 @@ def calibrate(
       skops (.skops), XGBoost (.json, .ubj), LightGBM (.txt, .lgb), and the .confex file that is written
     """
     from confex.runs.calibrating import as_target, calibrate_files, save
-    from confex.runs.config import settings_from
+    from confex.runs.config import PATHS
     from confex.runs.paths import check_apart, check_free
-    from confex.runs.sources import Dialect
     from confex.runs.summary import aligned, facts, frozen_note
 
-    flags = o.rule_flags(freeze, only, max_changes, rule, time_limit, solver, strategy) | {
+    flags = {
         "label": label,
         "target": as_target(target, at_least, at_most),
         "alpha": alpha,
@@ -91,10 +81,10 @@ def calibrate(
         "classes": o.names(classes),
         "ignore": o.names(ignore),
     }
-    settings = settings_from(config, flags, o.names(unfreeze))
-    check_apart([output], [*model, data, *filter(None, [config, tree_rows, population])])
+    settings = rules.settings(config, flags)
+    check_apart([output], [*model, data, config, *(Path(settings[key]) for key in PATHS if key in settings)])
     check_free(output, overwrite=True)
-    explainer = calibrate_files(model, data, settings, Dialect(separator, decimal, encoding, sheet))
+    explainer = calibrate_files(model, data, settings, dialect)
     save(explainer, output, overwrite)
     say("\n".join(aligned(list(facts(explainer).items()))))
     say(frozen_note(explainer))

@@ -12,6 +12,7 @@ from confex.errors import ConfexError
 def compare(
     explainer: o.Saved,
     table: o.Data,
+    *,
     methods: Annotated[
         list[str] | None,
         Option(
@@ -43,18 +44,10 @@ def compare(
     nudges: Annotated[int, Option(metavar="N", help="Nudged copies of each row to solve; 0 for none.")] = 1,
     batch_size: Annotated[int, Option(metavar="N", help="Rows that a method gets at once.")] = 256,
     seed: Annotated[int, Option(metavar="N", help="For the noise.")] = 0,
-    freeze: o.Freeze = None,
-    unfreeze: o.Unfreeze = None,
-    only: o.Only = None,
-    max_changes: o.MaxChanges = None,
-    rule: o.Rule = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="A TOML file of features and rules.")] = None,
-    time_limit: o.TimeLimit = None,
+    rules: o.Rules,
+    config: o.RunConfig = None,
     overwrite: o.Overwrite = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
+    dialect: o.Dialect,
 ) -> None:
     """Compare confex with other methods on the rows of a table.
 
@@ -65,20 +58,17 @@ def compare(
     import confex
     from confex.evaluation.comparison import ending_of
     from confex.evaluation.loading import named_method
-    from confex.runs.config import RULE_KEYS, settings_from
+    from confex.runs.config import load_with
     from confex.runs.paths import check_apart, check_free
     from confex.runs.reading import read_table
-    from confex.runs.sources import Dialect
 
     if (data is None) != (label is None):
         raise ConfexError("--data and --label go together: the labelled rows, and the column that holds the outcome.")
-    check_apart(output or [], [explainer, table, *filter(None, [data, retrained, config])])
+    check_apart(output or [], [explainer, table, data, retrained, config])
     for path in output or ():
         ending_of(path)
         check_free(path, overwrite)
-    flags = o.rule_flags(freeze, only, max_changes, rule, time_limit, None, None)
-    saved = confex.load(explainer).with_rules(**settings_from(config, flags, o.names(unfreeze), RULE_KEYS))
-    dialect = Dialect(separator, decimal, encoding, sheet)
+    saved = load_with(explainer, rules.settings(config))
     labelled = None if data is None else read_table(data, saved, label, dialect=dialect)
     comparison = confex.compare(
         saved,

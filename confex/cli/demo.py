@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Option, echo
 
 from confex.cli.options import Overwrite
 from confex.cli.terminal import say
@@ -16,7 +16,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Explain one decision on generated loans."""
-    say("Training a small network on generated loan applications. No row is a real person.\n")
+    echo("Training a small network on generated loan applications. No row is a real person.\n")
     # One small search takes less time in plain Python than compiling the kernels would.
     if "numba" not in sys.modules:
         os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
@@ -41,7 +41,7 @@ def demo(
     save_demo(made, save, overwrite)
     model, calibration, applicants, _ = (shlex.quote(str(save / name)) for name in FILES)
     say(
-        f"Wrote {', '.join(FILES)} to {save}. Next:\n"
+        f"Wrote {', '.join(FILES)} to the folder {str(save)!r}. Next:\n"
         f"  confex calibrate --model {model} --data {calibration} --label risk --target good -o loans.confex\n"
         f"  confex explain loans.confex {applicants} -o out.csv --report out.html"
     )

@@ -12,6 +12,7 @@ from confex.cli.terminal import Exit, counted, progress_bar, say
 def explain(
     explainer: o.Saved,
     data: o.Data,
+    *,
     output: Annotated[
         Path | None,
         Option(
@@ -36,17 +37,8 @@ def explain(
     alternatives: Annotated[
         int, Option(metavar="K", min=1, help="Up to K lines a row, each changing another set of features.")
     ] = 1,
-    freeze: o.Freeze = None,
-    unfreeze: o.Unfreeze = None,
-    only: o.Only = None,
-    max_changes: o.MaxChanges = None,
-    rule: o.Rule = None,
-    config: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file of features and rules for this run.")
-    ] = None,
-    time_limit: o.TimeLimit = None,
-    solver: o.Solver = None,
-    strategy: o.Strategy = None,
+    rules: o.Rules,
+    config: o.RunConfig = None,
     format: Annotated[
         str | None,
         Option(
@@ -58,10 +50,7 @@ def explain(
     record: Annotated[
         Path | None, Option(metavar="FILE", help="Write the run's record here, not FILE.run.json.")
     ] = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
+    dialect: o.Dialect,
 ) -> None:
     """Explain each row of a table.
 
@@ -69,18 +58,29 @@ def explain(
     FILE.partial. The exit code is 0 if every row was valid, 1 if some were not, 2 for a refusal, and 3 or 130 for a run
     that was stopped and can be resumed.
     """
-    from confex.runs.batch import Run, run_batch
-    from confex.runs.config import RULE_KEYS, settings_from
+    from confex.runs.batch import run_batch
     from confex.runs.record import Choices
-    from confex.runs.sources import Dialect
+    from confex.runs.run import Run
     from confex.runs.summary import frozen_note
 
-    flags = o.rule_flags(freeze, only, max_changes, rule, time_limit, solver, strategy)
-    overrides = settings_from(config, flags, o.names(unfreeze), RULE_KEYS)
-    choices = Choices(id, only_rejected, alternatives, overrides, Dialect(separator, decimal, encoding, sheet))
+    choices = Choices(id, only_rejected, alternatives, rules.settings(config), dialect)
     format = format or ("text" if output is None and sys.stdout.isatty() else None)
     output = None if str(output) in ("-", "/dev/stdout") else output
-    run = Run(explainer, data, output, choices, format, report, report_rows, record, jobs, scheduler, resume, overwrite)
+    run = Run(
+        explainer,
+        data,
+        output,
+        choices,
+        format,
+        report,
+        report_rows,
+        record,
+        jobs,
+        scheduler,
+        resume,
+        overwrite,
+        config,
+    )
     lines_on_screen = output is None and sys.stdout.isatty() and format != "text"
     with progress_bar(sys.stderr.isatty() and not lines_on_screen) as progress:
         outcome = run_batch(run, progress)

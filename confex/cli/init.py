@@ -9,24 +9,21 @@ from confex.cli.terminal import say
 
 def init(
     data: o.Data,
+    *,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="The file to write. - is standard output.")
     ] = Path("features.toml"),
     label: o.Label = None,
     target: o.Target = None,
     overwrite: o.Overwrite = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
+    dialect: o.Dialect,
 ) -> None:
     """Write a commented TOML file for a table, to edit."""
     from confex.explainer.publishing import published
     from confex.runs.paths import check_apart, check_free
-    from confex.runs.sources import Dialect
     from confex.runs.template import template
 
-    text = template(data, label, target, Dialect(separator, decimal, encoding, sheet))
+    text = template(data, label, target, dialect)
     if str(output) == "-":
         say(text)
         return

@@ -16,9 +16,10 @@ class Exit(IntEnum):
 
 def say(text: str, aside: bool = False) -> None:
     """Print as plain text, with control characters spelt out. An `aside` goes to standard error."""
+    from confex.explainer.wording import plain
+
     if text:
-        shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-        print(shown, file=sys.stderr if aside else sys.stdout, flush=True)
+        print(*map(plain, text.split("\n")), sep="\n", file=sys.stderr if aside else sys.stdout, flush=True)
 
 
 def counted(counts: Mapping[str, int]) -> str:

@@ -12,13 +12,11 @@ def verify(
     explainer: o.Saved,
     data: o.Data,
     output: Annotated[Path, Argument(metavar="OUTPUT", help="What confex explain wrote for that table.")],
+    *,
     record: Annotated[
         Path | None, Option(metavar="FILE", help="The run's record, if it is not OUTPUT.run.json.")
     ] = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
+    dialect: o.Dialect,
 ) -> None:
     """Check an output file again, without a solver.
 
@@ -26,9 +24,8 @@ def verify(
     distance and the evidence that are written. The files must have the hashes in the run's record.
     """
     from confex.runs import verifying
-    from confex.runs.sources import Dialect
 
-    findings = verifying.verify(explainer, data, output, record, Dialect(separator, decimal, encoding, sheet))
+    findings = verifying.verify(explainer, data, output, record, dialect)
     if not findings.has_record:
         say("There is no record of the run, so no hash is checked, nor any rule that was given to explain alone.")
     say("\n".join(findings.faults))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from confex.errors import ConfexError, listing, unknown
+from confex.explainer import Explainer, load
 from confex.features.description import as_features
 from confex.runs.spelling import name_key
 
@@ -59,7 +60,7 @@ def read_config(path: Path, keys: Mapping[str, str] = KEYS) -> dict[str, Any]:
 
 
 def settings_from(
-    config: Path | None, flags: Mapping[str, Any], unfreeze: list[str], keys: Mapping[str, str] = KEYS
+    config: Path | None, flags: Mapping[str, Any], unfreeze: list[str], keys: Mapping[str, str]
 ) -> dict[str, Any]:
     """The file's settings under the flags that were given. Freezes and rules add up; any other flag replaces."""
     settings = {} if config is None else read_config(config, keys)
@@ -73,6 +74,12 @@ def settings_from(
         features[name] = features.get(name, {}) | {"immutable": False}
         settings["immutable"] = [other for other in _listed(settings.get("immutable", [])) if other != name]
     return settings
+
+
+def load_with(path: Path, overrides: Mapping[str, Any]) -> Explainer:
+    """A saved explainer under one run's rules."""
+    explainer = load(path)
+    return explainer.with_rules(**respelt(overrides, explainer.state.schema.table_columns))
 
 
 def respelt(settings: Mapping[str, Any], columns: Iterable[Any]) -> dict[str, Any]:

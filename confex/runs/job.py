@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from confex.explainer import Explainer, load
+from confex.explainer import Explainer
 from confex.explainer.workers import chunk_size
-from confex.runs.config import respelt
+from confex.runs.config import load_with
 from confex.runs.lines import Layout, Task
 from confex.runs.reading import Reader
 from confex.runs.record import Choices
@@ -51,8 +51,7 @@ class Job:
 @contextmanager
 def open_job(saved: Path, data: Path, choices: Choices) -> Iterator[Job]:
     """The table is read through once here, so that a fault of the whole file shows before any work is done."""
-    explainer = load(saved)
-    explainer = explainer.with_rules(**respelt(choices.overrides, explainer.state.schema.table_columns))
+    explainer = load_with(saved, choices.overrides)
     expected = [*explainer.state.schema.columns, *filter(None, [choices.id])]
     with open_table(data, expected, choices.dialect) as table:
         reader = Reader(table, explainer)

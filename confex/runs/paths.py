@@ -18,10 +18,11 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise ConfexError(f"Cannot write {path}: the folder {path.parent} {why}.")
 
 
-def check_apart(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    """No output may be an input or another output, under any name."""
-    for i, path in enumerate(outputs):
-        for other in (*inputs, *outputs[:i]):
+def check_apart(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """No output may be an input or another output, under any name. None is a file that was not asked for."""
+    written = [*filter(None, outputs)]
+    for i, path in enumerate(written):
+        for other in filter(None, (*inputs, *written[:i])):
             if path.samefile(other) if path.is_file() and other.is_file() else path.resolve() == other.resolve():
                 role = "an input" if other in inputs else "another output"
                 raise ConfexError(f"{path} is also {role} of this command. Choose another name.")

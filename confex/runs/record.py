@@ -90,7 +90,8 @@ def read_record(path: Path) -> tuple[dict[str, Any], Choices]:
             content = file.read(LARGEST)
         record, settings = json.loads(content), json.loads(content, object_hook=number)["settings"]
         choices = Choices(**settings | {"dialect": Dialect(**settings["dialect"])})
-        texts = [record["explainer"]["sha256"], record["input"]["sha256"], record["versions"]["confex"]]
+        texts = [record[part][key] for part in ("explainer", "input") for key in ("file", "sha256")]
+        texts += [record["started"], record["versions"]["confex"]]
         counts = [*record["counts"].values(), choices.alternatives]
         if not (
             all(isinstance(text, str) for text in (*texts, choices.id or ""))

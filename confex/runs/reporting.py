@@ -7,16 +7,19 @@ from typing import IO, Any
 
 from confex.explainer import wording
 from confex.explainer.publishing import published
-from confex.report.html import Person, write_html
-from confex.report.totals import Totals
 from confex.runs.job import Job
 from confex.runs.lines import Line
 from confex.runs.restoring import restored, written
 from confex.runs.summary import facts
 
+HASH_DIGITS = 16  # shown in a report
+
 
 def write_report(path: Path, job: Job, groups: Iterator[list[Line]], record: Mapping[str, Any], most: int) -> None:
     """The totals cover every row, and the first `most` rows have a page."""
+    from confex.report.html import Person, write_html
+    from confex.report.totals import Totals
+
     totals = Totals(job.explainer.state.schema)
 
     def people() -> Iterator[Person]:
@@ -26,13 +29,24 @@ def write_report(path: Path, job: Job, groups: Iterator[list[Line]], record: Map
             if count < most:
                 yield Person(str(first.name), first.status, [restored(job, line) for line in lines])
 
-    about = facts(job.explainer) | {
-        "Input": f"{Path(record['input']['file']).name} (SHA-256 {record['input']['sha256'][:16]})",
-        "Explainer": f"{Path(record['explainer']['file']).name} (SHA-256 {record['explainer']['sha256'][:16]})",
-        "Run": f"started {record['started']}, confex {record['versions']['confex']}",
-    }
+    about = facts(job.explainer) | _origin(record)
     with published(path) as file:
         write_html(file, people(), totals, about, next(iter(job.layout.types)), job.explainer.target)
+
+
+def is_report_of(path: Path, record: Mapping[str, Any]) -> bool:
+    """Whether the file names that run's start, input and explainer, as its report does."""
+    marks = record["started"], *(record[part]["sha256"][:HASH_DIGITS] for part in ("input", "explainer"))
+    content = path.read_bytes()
+    return all(mark.encode() in content for mark in marks)
+
+
+def _origin(record: Mapping[str, Any]) -> dict[str, str]:
+    files = {
+        part.title(): f"{Path(record[part]['file']).name} (SHA-256 {record[part]['sha256'][:HASH_DIGITS]})"
+        for part in ("input", "explainer")
+    }
+    return files | {"Run": f"started {record['started']}, confex {record['versions']['confex']}"}
 
 
 def write_text(file: IO[bytes], job: Job, groups: Iterator[list[Line]]) -> None:

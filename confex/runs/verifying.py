@@ -49,8 +49,9 @@ def verify(saved: Path, data: Path, output: Path, record_file: Path | None, dial
     else:
         choices = _guessed(output)
     findings = Findings(bool(record))
+    dialect = replace(choices.dialect, **{name: given for name, given in vars(dialect).items() if given})
     with (
-        open_job(saved, data, choices if dialect == Dialect() else replace(choices, dialect=dialect)) as job,
+        open_job(saved, data, replace(choices, dialect=dialect)) as job,
         open_output(output, job.layout) as groups,
     ):
         if record:

@@ -45,7 +45,7 @@ def test_four_methods_run_from_the_saved_file_alone(compare, fitted):
 def test_data_an_own_function_rules_and_every_format(compare):
     Path("mine.py").write_text("def richer(rows):\n    return rows.assign(income=90_000)\n")
     result = compare(
-        "--methods nearest,mine.py:richer --data cal.csv --label risk --retrained model.joblib --freeze income "
+        "--methods nearest,mine.py:richer --data cal.csv --label risk --retrained model.joblib --freeze INCOME "
         "-o t.csv -o t.md -o t.tex -o t.svg"
     )
     assert result.exit_code == 0, result.output

@@ -159,6 +159,14 @@ def test_mistakes_are_named_and_nothing_is_written(loans, run, command, message)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_no_file_of_settings_or_named_in_one_is_replaced(loans, run):
+    Path("run.toml").write_text("max_changes = 2")
+    assert "also an input" in run(f"{EXPLAIN} --config run.toml --record run.toml --overwrite", 2).stderr
+    Path("run.toml").write_text('label = "risk"\ntarget = "good"\ntree_rows = "many.csv"')
+    calibrate = "calibrate --model model.joblib --data cal.csv --config run.toml -o many.csv --overwrite"
+    assert "also an input" in run(calibrate, 2).stderr
+
+
 @pytest.fixture
 def hostile(loans):
     """Formulas and markup in ids, column names and categories, beside negative numbers."""
@@ -210,7 +218,7 @@ def test_a_pipe_works_and_loads_no_training_library_or_pyomo(loans, run):
     done = subprocess.run(command, input=gzip.compress(Path("rows.csv").read_bytes()), capture_output=True, check=True)
     assert done.stdout.decode() == run(EXPLAIN).stdout
     imported = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.decode().splitlines()}
-    assert "pandas" in imported and not imported & {"torch", "pyomo", "sklearn", "distributed"}
+    assert "pandas" in imported and not imported & {"torch", "pyomo", "sklearn", "distributed", "jinja2"}
 
 
 def test_a_reader_that_leaves_ends_the_run_quietly(loans):

@@ -10,8 +10,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from confex.runs import batch
+from confex.runs.batch import run_batch
 from confex.runs.journal import open_journal
+from confex.runs.resuming import Stopped
+from confex.runs.run import Run
 
 EXPLAIN = "explain loans.confex rows.csv -o out.csv"
 JOURNAL = Path("out.csv.partial")
@@ -28,7 +30,7 @@ def stop_after(rows, data="rows.csv"):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt, match="--resume"):
-        batch.run_batch(batch.Run(Path("loans.confex"), Path(data), Path("out.csv")), progress)
+        run_batch(Run(Path("loans.confex"), Path(data), Path("out.csv")), progress)
 
 
 def wait_for(condition, process):
@@ -110,8 +112,22 @@ def test_resuming_an_absent_and_a_finished_output(whole, run):
     assert "16 rows were already done" in run(f"{EXPLAIN} --resume --report out.html").stderr
     assert Path("out.csv").stat().st_mtime_ns == written and Path("out.csv").read_bytes() == whole
     assert '"00015"' in Path("out.html").read_text()
+    run(f"{EXPLAIN} --resume --report out.html")
+    assert "was written as csv" in run(f"{EXPLAIN} --resume --format csv2", 2).stderr
     Path("out.csv").write_bytes(whole[:-200])
     assert "has changed" in run(f"{EXPLAIN} --resume", 2).stderr
+
+
+def test_another_run_s_report_is_not_passed_off_as_this_one_s(loans, run):
+    loans.rows.head(2).to_csv("other.csv", index=False)
+    run("explain loans.confex other.csv -o out.csv --report out.html")
+    run(f"{EXPLAIN} --overwrite")
+    assert "not this run's report" in run(f"{EXPLAIN} --resume --report out.html", 2).stderr
+
+
+def test_the_advice_to_resume_drops_overwrite(loans, run):
+    with room_for(2500):
+        assert "--resume in place of --overwrite" in run(f"{EXPLAIN} --overwrite", 3).stderr
 
 
 def test_resuming_replaces_no_file_that_the_run_was_not_to_write(loans, run):
@@ -126,7 +142,7 @@ def test_a_run_killed_in_its_last_moment(whole, run):
         if done == rows:
             Path("kept").write_bytes(JOURNAL.read_bytes())
 
-    batch.run_batch(batch.Run(Path("loans.confex"), Path("rows.csv"), Path("out.csv")), progress)
+    run_batch(Run(Path("loans.confex"), Path("rows.csv"), Path("out.csv")), progress)
     Path("kept").rename(JOURNAL)
     run(f"{EXPLAIN} --resume")
     assert Path("out.csv").read_bytes() == whole and not JOURNAL.exists()
@@ -143,6 +159,6 @@ def test_an_input_that_changes_during_the_run_stops_it(loans):
             with open("rows.csv", "a") as file:
                 file.write("\n")
 
-    with pytest.raises(batch.Stopped, match="changed while"):
-        batch.run_batch(batch.Run(Path("loans.confex"), Path("rows.csv"), Path("out.csv")), progress)
+    with pytest.raises(Stopped, match="changed while"):
+        run_batch(Run(Path("loans.confex"), Path("rows.csv"), Path("out.csv")), progress)
     assert not Path("out.csv").exists()

@@ -61,3 +61,9 @@ def test_tolerances_are_tried(loans, run):
     run("explain loans.confex rows.csv -o out.csv")
     loans.explainer.with_rules(features={"income": {"tolerance": 2000}}).save("loans.confex")
     assert "corner of the tolerances" in run(VERIFY, 1).stdout
+
+
+def test_a_flag_replaces_only_its_own_part_of_the_recorded_dialect(loans, run):
+    loans.rows.to_csv("rows.csv", index=False, encoding="utf-16")
+    run("explain loans.confex rows.csv -o out.csv --encoding utf-16")
+    assert "passed the check" in run(f"{VERIFY} --decimal .").stdout

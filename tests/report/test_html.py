@@ -10,8 +10,9 @@ from confex_datasets import Table, fit_pipeline, make_loans
 from sklearn.linear_model import LogisticRegression
 
 import confex
-from confex.runs.batch import Run, run_batch
+from confex.runs.batch import run_batch
 from confex.runs.record import Choices
+from confex.runs.run import Run
 
 IDS = ["</script><script>document.title='run'</script>", "<img src=x onerror=\"document.title='run'\">", "<!--", "=1+1"]
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
