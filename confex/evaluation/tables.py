@@ -10,6 +10,7 @@ import pandas as pd
 
 from confex.evaluation.measures import MEASURES
 from confex.explainer.wording import WIDTH, plain
+from confex.report.text import guarded
 
 INTERVALS = "Intervals are 95% confidence intervals."
 LATEX = (
@@ -60,8 +61,7 @@ def as_text(table: pd.DataFrame, measures: Sequence[str], notes: Sequence[str]) 
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """A spreadsheet takes a leading sign for a formula, unless a quote stands before it."""
-    names = ["'" * (name.lstrip()[:1] in "=+-@") + name for name in map(plain, table.index)]
+    names = [guarded(plain(name)) for name in table.index]
     return table.set_axis(pd.Index(names, name="method")).to_csv(lineterminator="\n")
 
 

@@ -13,7 +13,8 @@ from typing import IO, Any
 
 import jinja2
 
-from confex.explainer import Explanation, wording
+from confex.explainer import Explainer, Explanation, wording
+from confex.report.text import goal, is_conformal
 from confex.report.totals import Totals
 
 STATUSES = {
@@ -24,6 +25,10 @@ STATUSES = {
     "infeasible": ("No change would do", "Proved to have no answer under the rules."),
     "timeout": ("Not settled", "No change was found, and none was ruled out."),
     "invalid": ("Cannot be read", "The row has a fault, which its page names."),
+}
+PLAIN_FLIP = {  # the meanings where no confidence is claimed
+    "already_target": ("No change needed", "The model already predicts the target."),
+    "skipped": ("Not searched", "The model predicts the target, but the other requirements are not met."),
 }
 SHARED = 50_000  # sentences that are written once and then named by number
 
@@ -36,7 +41,12 @@ class Person:
 
 
 def write_html(
-    file: IO[bytes], people: Iterable[Person], totals: Totals, about: Mapping[str, str], id_name: str, target: Any
+    file: IO[bytes],
+    people: Iterable[Person],
+    totals: Totals,
+    about: Mapping[str, str],
+    id_name: str,
+    explainer: Explainer,
 ) -> None:
     """`totals` is read only after `people` is used up. The "Explainer" and the "Run" of `about` are on every page."""
     template, style, script = (
@@ -44,7 +54,7 @@ def write_html(
         for ending in ("html", "css", "js")
     )
     sentences: dict[str, int] = {}
-    pages = 0
+    pages, conformal = 0, is_conformal(explainer)
 
     def shared(sentence: str) -> str | int:
         room = len(sentences) < SHARED
@@ -68,9 +78,10 @@ def write_html(
         totals=totals,
         about=about,
         id_name=id_name,
-        goal=f"{'an interval' if isinstance(target, tuple) else 'a confident'} {wording.target(target)}",
+        goal=goal(explainer),
+        conformal=conformal,
         cell_note=wording.CELL_NOTE,
-        statuses=STATUSES,
+        statuses=STATUSES if conformal else STATUSES | PLAIN_FLIP,
         headings=wording.HEADINGS,
         style=style,
         script=script,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -18,8 +19,9 @@ from confex.errors import ConfexError
 from confex.explainer import Explainer, Explanation, wording
 from confex.explainer.state import PROFILE_POINTS
 from confex.features import Variable
+from confex.report.text import goal, is_conformal
 
-NOW, NEEDED, CONFIDENT, CROWD, FACES = "#c2410c", "#0f766e", "#bfe5df", "#cbd2d9", "#7b8794"
+NOW, NEEDED, REGION, CROWD, FACES = "#c2410c", "#0f766e", "#bfe5df", "#cbd2d9", "#7b8794"
 RESOLUTION = 220
 AS_TEXT = rc_context({"text.parse_math": False, "text.usetex": False})  # a name such as "$5-$10" is no formula
 MOST_BARS = 8
@@ -112,15 +114,16 @@ def plot_slice(explainer: Explainer, explanation: Explanation, features: Sequenc
 
     figure = Figure((7, 5.6), layout="constrained")
     axes = figure.subplots()
-    axes.contourf(
-        x, y, 1.0 * state.goal.met(state.sets(values, outputs)).reshape(x.shape), [0.5, 1.5], colors=[CONFIDENT]
-    )
+    region = says & state.goal.met(state.sets(values, outputs)).reshape(x.shape)
+    axes.contourf(x, y, 1.0 * region, [0.5, 1.5], colors=[REGION])
+    keys: list[Artist] = [Patch(color=REGION, label="confident" if is_conformal(explainer) else "target predicted")]
     if says.any() and not says.all():
         axes.contour(x, y, 1.0 * says, [0.5], colors="black", linewidths=1.3)
+        keys.append(Line2D([], [], color="black", label="the model's boundary"))
     limits = np.array([[span[0], span[-1]] for span in spans]).T
-    axes.add_collection(
-        LineCollection(_faces(explainer, schema.position(after), pair, limits), colors=FACES, linewidths=0.6)
-    )
+    if state.settings.method == "tree":
+        faces = _faces(state.calibration.cells_of("tree"), schema.position(after), pair, limits)
+        keys.append(axes.add_collection(LineCollection(faces, colors=FACES, linewidths=0.6, label="usable cells")))
     _arrow(axes, tuple(before[pair]), tuple(after[pair]))
     names = [wording.plain(schema.variables[j].name) for j in pair]
     others = [wording.plain(name) for name in explanation.changes if schema.index(name) not in pair]
@@ -128,21 +131,13 @@ def plot_slice(explainer: Explainer, explanation: Explanation, features: Sequenc
     axes.set_title(
         f"With the changes to {', '.join(others)} already made" if others else "All else stays as it is", fontsize=10
     )
-    keys = [
-        Patch(color=CONFIDENT, label="confident"),
-        Line2D([], [], color="black", label="the model's boundary"),
-        Line2D([], [], color=FACES, linewidth=0.6, label="usable cells"),
-    ]
     figure.legend(handles=[*_end_markers(), *keys], loc="outside lower center", ncols=5, frameon=False, fontsize=9)
-    figure.suptitle(f"The way to a confident {wording.target(explanation.target)}", fontweight="bold")
+    figure.suptitle(f"The way to {goal(explainer)}", fontweight="bold")
     return figure
 
 
-def _faces(explainer: Explainer, point: Array, pair: list[int], limits: Array) -> list[Array]:
+def _faces(cells: Cells, point: Array, pair: list[int], limits: Array) -> list[Array]:
     """The outlines of the usable cells that the plane passes through."""
-    cells = explainer.state.calibration.quantiles
-    if not isinstance(cells, Cells):
-        return []
     lower, upper = cells.partition.lower, cells.partition.upper
     met = np.delete((lower <= point) & (point < upper), pair, axis=1).all(axis=1) & np.isfinite(cells.quantiles)
     wider = limits + np.ptp(limits, axis=0) * [[-1], [1]]  # so that an open face lies outside the picture
@@ -157,14 +152,20 @@ def plot_tradeoff(
     alphas: Sequence[float] = (0.3, 0.2, 0.1, 0.05, 0.02),
     probabilities: Sequence[float] = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
 ) -> Figure:
-    """One row's distance and evidence as alpha and `min_probability` vary. It needs the calibration rows."""
-    figure = Figure((9, 5.4), layout="constrained")
-    panels = figure.subplots(2, 2, sharex="col", sharey="row", height_ratios=[3, 2])
-    sweeps = (
-        ("coverage, 1 - alpha", {1 - alpha: {"alpha": alpha} for alpha in alphas}),
-        ("min_probability", {least: {"min_probability": least} for least in probabilities}),
-    )
-    for (top, bottom), (name, settings) in zip(panels.T, sweeps, strict=True):
+    """One row's distance and evidence as alpha and `min_probability` vary. It needs the calibration rows.
+
+    Alpha has no part in the plain class flip, which gets the second panel alone.
+    """
+    conformal = is_conformal(explainer)
+    both = {
+        "coverage, 1 - alpha": {1 - alpha: {"alpha": alpha} for alpha in alphas if conformal},
+        "min_probability": {least: {"min_probability": least} for least in probabilities},
+    }
+    if not (sweeps := {name: settings for name, settings in both.items() if settings}):
+        raise ConfexError("There is nothing to draw: give probabilities, or alphas for a method other than 'none'.")
+    figure = Figure((1 + 4 * len(sweeps), 5.4), layout="constrained")
+    panels = figure.subplots(2, len(sweeps), sharex="col", sharey="row", height_ratios=[3, 2], squeeze=False)
+    for (top, bottom), (name, settings) in zip(panels.T, sweeps.items(), strict=True):
         found = {place: explainer.recalibrated(**own).explain(row) for place, own in sorted(settings.items())}
         top.plot(list(found), np.array([e.distance for e in found.values()], dtype=float), "o-", color=NEEDED)
         for place, e in found.items():
@@ -181,5 +182,5 @@ def plot_tradeoff(
     panels[0, 0].set_ylim(bottom=0)
     panels[0, 0].set_ylabel("distance")
     panels[1, 0].set_ylabel("evidence at the answer")
-    figure.suptitle("The price of confidence", fontweight="bold")
+    figure.suptitle(f"The price of {'confidence' if conformal else 'evidence'}", fontweight="bold")
     return figure

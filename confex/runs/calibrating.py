@@ -22,7 +22,7 @@ from confex.runs.config import PATHS, respelt
 from confex.runs.paths import check_free
 from confex.runs.reading import column
 from confex.runs.sources import Dialect, Row
-from confex.runs.spelling import Levels, as_number, inferred
+from confex.runs.spelling import Levels, as_number, inferred, one_spelling
 from confex.runs.tables import Table, open_table
 
 NEEDS_RANGE = "The model is a regressor, so give a range with --at-least, --at-most or both."
@@ -92,7 +92,7 @@ def calibrate_files(models: Sequence[Path], data: Path, settings: Mapping[str, A
         if classes := keywords.get("classes") or structures[0].core.classes:
             labels = cells.categories(place, classes, na_is_missing=False)
         else:
-            labels = cells.numbers(place) if regression else cells.inferred(place)
+            labels = cells.numbers(place) if regression else one_spelling(cells.inferred(place))
         if "weights" in keywords:
             keywords["weights"] = cells.numbers(cells.table.place(keywords["weights"]))
     for key in keywords.keys() & PATHS:
@@ -132,7 +132,7 @@ def _cells(
         if names is None:  # the columns are taken by their order, so two of one name cannot be left to chance
             table.places([table.header[i] for i in kept])
         kept = [*(i for i in spelt if i in kept), *(i for i in kept if i not in spelt)]  # in the model's order
-        rows = table.whole()
+        rows = table.whole(spelt or kept)
         decimal = table.survey(rows, [*(spelt or kept), *map(table.place, numeric)])[1]
         yield Cells(table, rows, {spelt.get(i, table.header[i]): i for i in kept}, decimal)
 

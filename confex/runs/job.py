@@ -13,10 +13,7 @@ from confex.runs.lines import Layout, Task
 from confex.runs.reading import Reader
 from confex.runs.record import Choices
 from confex.runs.sources import Row
-from confex.runs.spelling import folded, is_blank
 from confex.runs.tables import Table, open_table
-
-TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -35,17 +32,9 @@ class Job:
 
     def chunks(self, done: int = 0) -> Iterator[list[tuple[int, Row]]]:
         """Numbered rows, after the first `done`."""
-        numbered = islice(enumerate(self.table.rows(), 1), done, None)
+        numbered = islice(enumerate(self.table.cases(self.task.reader.places.values()), 1), done, None)
         while chunk := list(islice(numbered, chunk_size(self.rows))):
-            number, last = chunk[-1]
-            if number == self.rows and self._is_total(last):
-                chunk[-1] = number, last._replace(fault="is a row of totals, and not a case")
             yield chunk
-
-    def _is_total(self, row: Row) -> bool:
-        features = set(self.task.reader.places.values())
-        place, first = next(((i, cell) for i, cell in enumerate(row.cells) if not is_blank(cell)), (0, ""))
-        return place not in features and folded(first).rstrip(":") in TOTALS
 
 
 @contextmanager

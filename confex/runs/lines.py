@@ -134,7 +134,8 @@ class Task:
 
 
 def _skipped(standing: Explanation) -> Explanation:
-    reason = "The model predicts the target, though not confidently. Only rejected rows were searched."
+    short = "though not confidently" if standing.conformal else "but the other requirements are not met"
+    reason = f"The model predicts the target, {short}. Only rejected rows were searched."
     return replace(standing, status=SKIPPED, lower_bound=None, reason=reason)
 
 

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 from confex.errors import ConfexError, listing, unknown
 from confex.explainer.wording import plain
+from confex.report.text import guarded
 from confex.runs.lines import Line
-from confex.runs.spelling import guarded
 
 DELIMITED = {"csv": (",", "."), "csv2": (";", ","), "tsv": ("\t", ".")}  # the separator and the decimal mark
 FORMATS = (*DELIMITED, "jsonl", "parquet", "text")

@@ -11,7 +11,7 @@ import pandas as pd
 from confex.arrays import Name
 from confex.explainer import Explainer
 from confex.runs.sources import Dialect, Row
-from confex.runs.spelling import Levels, as_numbers, inferred
+from confex.runs.spelling import Levels, as_numbers, inferred, one_spelling
 from confex.runs.tables import Table, open_table
 
 Converter = Callable[[Sequence[Any]], list[Any]]
@@ -32,13 +32,14 @@ def read_table(
     """
     columns = explainer.state.schema.columns
     with open_table(path, [*columns, *others, *([] if label is None else [label])], dialect) as table:
-        reader, rows = Reader(table, explainer), table.whole()
+        reader = Reader(table, explainer)
+        rows = table.whole(reader.places.values())
         outcome = [] if label is None else [table.place(label, "label column")]
         decimal = table.survey(rows, reader.numeric + ([] if explainer.classes else outcome))[1]
         frame = reader.frame(rows, converters(explainer, decimal)).infer_objects()
         for name in others:
             if name not in frame:
-                frame[name] = inferred(column(rows, table.place(name)), decimal)
+                frame[name] = one_spelling(inferred(column(rows, table.place(name)), decimal))
         for place in outcome:
             cells = column(rows, place)
             labels = map(Levels(explainer.classes), cells) if explainer.classes else as_numbers(cells, decimal)
@@ -67,11 +68,11 @@ def _each(levels: Levels, cells: Sequence[Any]) -> list[Any]:
 
 
 class Reader:
-    """Where the explainer's columns are in a table. `prefix` stands before each of their names."""
+    """Where the explainer's columns are in a table."""
 
-    def __init__(self, table: Table, explainer: Explainer, prefix: str = "") -> None:
+    def __init__(self, table: Table, explainer: Explainer) -> None:
         schema = explainer.state.schema
-        self.places = dict(zip(schema.columns, table.places([f"{prefix}{c}" for c in schema.columns]), strict=True))
+        self.places = dict(zip(schema.columns, table.places(schema.columns), strict=True))
         self.numeric = [self.places[variable.name] for variable in schema.variables if not variable.levels]
 
     def frame(self, rows: Sequence[Row], convert: dict[Name, Converter]) -> pd.DataFrame:

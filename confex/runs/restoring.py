@@ -15,11 +15,12 @@ from confex.errors import ConfexError
 from confex.explainer import Evidence, Explanation, wording
 from confex.explainer.answering import givens_of, with_changes
 from confex.explainer.checking import Verdicts
+from confex.report.text import guarded, is_conformal
 from confex.runs.job import Job
-from confex.runs.lines import ALTERNATIVE, EVIDENCE, NEW, Layout, Line
+from confex.runs.lines import EVIDENCE, NEW, Layout, Line
 from confex.runs.reading import converters
 from confex.runs.sources import Dialect, Row
-from confex.runs.spelling import Levels, as_number, as_text, guarded, is_blank
+from confex.runs.spelling import Levels, as_number, as_text, is_blank
 from confex.runs.tables import Table, open_table
 
 ANSWERED = ("optimal", "feasible", "already_target")
@@ -91,6 +92,7 @@ def restored(job: Job, line: Written) -> Explanation:
         lower_bound=math.inf if line.status == "infeasible" else fields["lower_bound"],
         evidence=None if None in evidence else Evidence(*evidence),
         cause=fields["cause"],
+        conformal=is_conformal(explainer),
     )
     if line.new is None:
         return e
@@ -143,7 +145,7 @@ def _grouped(lines: Iterator[Line], layout: Layout) -> Iterator[list[Line]]:
 
     def row_of(line: Line) -> int:
         nonlocal row
-        row += ALTERNATIVE not in layout.types or line[1] == 1
+        row += layout.alternatives == 1 or line[1] == 1
         return row
 
     return (list(group) for _, group in groupby(lines, row_of))

@@ -4,10 +4,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import pandas as pd
+
+from confex.report.text import guarded
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"})
 TRUTHS = {"true": True, "false": False}
@@ -15,7 +18,7 @@ NUMBERS = {
     point: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+|\d*)([{point}]\d*)?(e[+-]?\d+)?")
     for point, group in (".,", ",.")
 }
-FORMULA_STARTS = ("=", "+", "-", "@")
+PLAIN = re.compile(r"[\d.eE+\- ]*")  # `float` also takes 18_25 and inf, which are no numbers in a table
 
 
 def folded(text: Any) -> str:
@@ -55,7 +58,7 @@ def as_number(cell: Any, decimal: str, flag: bool = False) -> Any:
     """
     if cell is None:
         return math.nan
-    if isinstance(cell, float | Decimal):
+    if isinstance(cell, float | Decimal | bool):
         return float(cell)
     if (text := folded(cell)) in MISSING:
         return math.nan
@@ -66,19 +69,10 @@ def as_number(cell: Any, decimal: str, flag: bool = False) -> Any:
 
 
 def as_numbers(cells: Sequence[Any], decimal: str, flag: bool = False) -> list[Any]:
-    try:
-        if decimal == ".":
+    if decimal == "." and PLAIN.fullmatch("".join(map(str, cells))):
+        with suppress(ValueError, OverflowError):
             return [*map(float, cells)]
-    except (TypeError, ValueError, OverflowError):
-        pass
     return [as_number(cell, decimal, flag) for cell in cells]
-
-
-def guarded(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula. A number needs no guard."""
-    if text.lstrip().startswith(FORMULA_STARTS) and len(text) > 1 and not re.fullmatch(r"[+-]\d+([.,]\d+)?", text):
-        return "'" + text
-    return text
 
 
 class Levels:
@@ -120,3 +114,11 @@ def inferred(cells: Sequence[Any], decimal: str, codes: bool = True) -> pd.Serie
     if numbers.dtype.kind != "f" or (codes and any(re.fullmatch(r"0\d+", text) for text in texts)):
         return pd.Series([as_text(cell) or math.nan for cell in cells])
     return numbers.astype("int64") if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
+
+
+def one_spelling(values: pd.Series) -> pd.Series:
+    """Each category as it is most often spelt, for a column whose categories no model knows."""
+    if values.dtype.kind in "ifb":
+        return values
+    usual = {folded(value): value for value in values.value_counts().index[::-1]}
+    return values.map(lambda value: usual[folded(value)], na_action="ignore")

@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from confex.errors import ConfexError, listing, unknown
@@ -13,6 +13,7 @@ from confex.runs.sources import HEAD, Dialect, Row, Sheet, Source, open_source, 
 from confex.runs.spelling import as_text, folded, is_blank, name_key, with_mark
 
 CONVINCING = 200  # numbers that show their decimal mark, after which no more are looked at
+TOTALS = ("total", "totals", "grand total", "sum")
 STRAY_SHARE = 0.1  # up to this share of them may show the other mark
 
 
@@ -75,9 +76,19 @@ class Table:
                 row = Row(row.line, [*cells[:width], *[None] * (width - len(cells))], fault)
             yield row
 
-    def whole(self) -> list[Row]:
-        """Every row, for a use that cannot do without any."""
-        rows = list(self.rows())
+    def cases(self, features: Collection[int]) -> Iterator[Row]:
+        """The rows, with a fault on a closing row of totals. Its word stands outside the `features`' places."""
+        for row, following in pairwise(chain(self.rows(), [None])):
+            assert row is not None
+            if following is None:
+                place, first = next(((i, cell) for i, cell in enumerate(row.cells) if not is_blank(cell)), (0, ""))
+                if place not in features and folded(first).rstrip(":") in TOTALS:
+                    row = row._replace(fault="is a row of totals, and not a case")
+            yield row
+
+    def whole(self, features: Collection[int]) -> list[Row]:
+        """Every case, for a use that cannot do without any."""
+        rows = list(self.cases(features))
         if broken := next((row for row in rows if row.fault), None):
             raise ConfexError(f"{self.where(broken)} {broken.fault}.")
         if not rows:

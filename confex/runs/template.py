@@ -16,7 +16,7 @@ from confex.features.inference import infer_schema
 from confex.features.personal import is_personal
 from confex.runs.reading import column
 from confex.runs.sources import Dialect
-from confex.runs.spelling import Levels, as_text, folded, inferred, name_key
+from confex.runs.spelling import Levels, as_text, inferred, name_key, one_spelling
 from confex.runs.tables import open_table
 
 MOST_ROWS = 100_000  # looked at
@@ -49,7 +49,7 @@ SETTINGS = """
 
 def template(data: Path, label: str | None, target: str | None, dialect: Dialect) -> str:
     with open_table(data, [] if label is None else [label], dialect) as table:
-        rows = [row for row in islice(table.rows(), MOST_ROWS) if not row.fault]
+        rows = [row for row in islice(table.cases(()), MOST_ROWS) if not row.fault]
         if not rows:
             raise ConfexError(f"{table.name} has no rows below its header.")
         names = [name for name in table.header if name]
@@ -57,7 +57,7 @@ def template(data: Path, label: str | None, target: str | None, dialect: Dialect
         label = None if label is None else table.header[table.place(label, "label column")]
         decimal = table.survey(rows, list(places.values()))[1]
         frame = pd.DataFrame(
-            {name: _one_spelling(inferred(column(rows, place), decimal)) for name, place in places.items()}
+            {name: one_spelling(inferred(column(rows, place), decimal)) for name, place in places.items()}
         )
     ids = [name for name in names if name != label and _is_id(name, frame[name])]
     lines = [
@@ -72,14 +72,6 @@ def template(data: Path, label: str | None, target: str | None, dialect: Dialect
         if name != label and name not in ids:
             lines += _feature(name, frame[name])
     return "\n".join(lines)
-
-
-def _one_spelling(values: pd.Series) -> pd.Series:
-    """Each category as it is most often spelt."""
-    if values.dtype.kind in "ifb":
-        return values
-    usual = {folded(value): value for value in values.value_counts().index[::-1]}
-    return values.map(lambda value: usual[folded(value)], na_action="ignore")
 
 
 def _is_id(name: str, values: pd.Series) -> bool:

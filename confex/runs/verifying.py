@@ -14,12 +14,12 @@ import numpy as np
 
 from confex.arrays import Array
 from confex.explainer import Explainer
+from confex.report.text import guarded
 from confex.runs.job import Job, open_job
-from confex.runs.lines import ALTERNATIVE, LINE_STATUSES, NEW, SKIPPED
+from confex.runs.lines import ALTERNATIVE, LINE_STATUSES, NEW, ROW, SKIPPED
 from confex.runs.record import Choices, digest, digest_of, read_record, record_path
 from confex.runs.restoring import ANSWERED, Written, open_output, restored, written
 from confex.runs.sources import Dialect
-from confex.runs.spelling import guarded
 from confex.runs.tables import open_table
 
 LISTED = 20  # faults that are kept to be shown
@@ -77,11 +77,12 @@ def _guessed(output: Path) -> Choices:
         first = table.header[0]
         alternatives = 2 if ALTERNATIVE in table.header[1:] else 1
     name = first[1:] if first == guarded(first[1:]) else first
-    return Choices(None if name == "row" else name, only_rejected=True, alternatives=alternatives)
+    return Choices(None if name == ROW else name, only_rejected=True, alternatives=alternatives)
 
 
 def _faults(job: Job, line: Written) -> Iterator[str]:
-    fields, status, checker = line.fields, line.status, job.explainer.answerer.checker
+    fields, status = line.fields, line.status
+    checker, policy = job.explainer.answerer.checker, job.explainer.answerer.policy
     if not _same(name := next(iter(fields.values())), line.name or None):
         yield f"the output has {name!r} in its place."
     if status not in LINE_STATUSES:
@@ -92,7 +93,7 @@ def _faults(job: Job, line: Written) -> Iterator[str]:
         yield "it was skipped, though it had to be explained."
     if status == "invalid" and line.fault is None:
         yield "it is marked invalid, but the row can be read, so it still needs an explanation."
-    if status in ("infeasible", "timeout") and line.verdicts.passed[line.place] and not _tolerance(job.explainer).any():
+    if status in ("infeasible", "timeout") and line.verdicts.passed[line.place] and not policy.tolerance.any():
         yield "it has no answer, though its set is already the target."
     e = restored(job, line)
     if status in ANSWERED:
@@ -102,8 +103,8 @@ def _faults(job: Job, line: Written) -> Iterator[str]:
         yield from _broken_rules(job.explainer, line.values, line.new)
         verdicts = checker.verdicts(line.new[None])
         if not verdicts.passed[0]:
-            wanted = "confidently the target" if verdicts.valid[0] else "the target by the model's prediction"
-            yield f"its new values are not {wanted}."
+            short = "are not confidently the target" if e.conformal else "do not meet the other requirements"
+            yield f"its new values {short if verdicts.valid[0] else 'are not predicted as the target'}."
         if (status == "already_target") == bool(e.changes):
             yield f"it is {status}, with {len(e.changes)} changes."
         assert e.distance is not None
@@ -119,7 +120,7 @@ def _faults(job: Job, line: Written) -> Iterator[str]:
 
 
 def _broken_rules(explainer: Explainer, values: Array, new: Array) -> Iterator[str]:
-    schema, tolerance = explainer.state.schema, _tolerance(explainer)
+    schema, tolerance = explainer.state.schema, explainer.answerer.policy.tolerance
     if not np.array_equal(new, values, equal_nan=True):
         domain, point = explainer.answerer.policy.domain(values), schema.position(new)
         if not np.array_equal(domain.seen(point), new, equal_nan=True) or not domain.permits(point):
@@ -128,10 +129,6 @@ def _broken_rules(explainer: Explainer, values: Array, new: Array) -> Iterator[s
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (CORNERS, len(new)))
         if not explainer.answerer.checker.verdicts(new + signs * tolerance * ~schema.missing(new)).passed.all():
             yield "it does not hold at every corner of the tolerances."
-
-
-def _tolerance(explainer: Explainer) -> Array:
-    return explainer.answerer.policy.tolerance
 
 
 def _same(found: Any, expected: Any) -> bool:

@@ -188,6 +188,8 @@ def test_faults_in_the_model_or_the_table_are_named(loans, run):
     table = pd.read_csv("cal.csv", dtype=str)
     table.drop(columns="debt").to_csv("cal.csv", index=False)
     assert "no column 'debt'" in run(USUAL, 2).stderr
+    table.rename(index={len(table) - 1: "Total"}).to_csv("cal.csv")
+    assert "a row of totals" in run(USUAL, 2).stderr
     table.loc[3, "income"] = "about 5"
     table.to_csv("cal.csv", index=False)
     assert "Line 5 of cal.csv has 'about 5' in column 'income'" in run(USUAL, 2).stderr

@@ -105,6 +105,17 @@ def test_only_rejected_keeps_a_line_for_every_row(loans, run, read):
     run("verify loans.confex rows.csv out.csv")
 
 
+@pytest.mark.parametrize("least", [None, 0.8])
+def test_the_plain_flip_claims_no_confidence(loans, run, least):
+    loans.explainer.recalibrated(method="none", min_probability=least).save("loans.confex")
+    run(f"{EXPLAIN} -o out.csv --report out.html --only-rejected")
+    report = Path("out.html").read_text()
+    assert "to get a prediction of" in report and ("skipped" in Path("out.csv").read_text()) == bool(least)
+    assert "a confident" not in report and "confident" not in Path("out.csv").read_text()
+    if least is None:
+        assert "confident" not in report + run(f"{EXPLAIN} --format text").stdout
+
+
 def test_alternatives(loans, run, read):
     run(f"{EXPLAIN} -o out.csv --alternatives 3")
     out = read("out.csv")

@@ -1,8 +1,10 @@
 import io
+import re
 
 import numpy as np
 import pytest
 from confex_datasets import fit_pipeline, make_loans
+from matplotlib.text import Text
 from sklearn.linear_model import LogisticRegression
 
 import confex
@@ -42,3 +44,13 @@ def test_the_tradeoff_shows_each_distance(case):
         explainer.recalibrated(alpha=0.3).explain(e.row).distance,
         e.distance,
     ]
+
+
+def test_the_plain_flip_is_drawn_with_no_word_of_confidence(case):
+    explainer = case[0].recalibrated(method="none")
+    row = case[1].row.copy()
+    row["late_payments"] = 6
+    e = explainer.explain(row)
+    for figure in (confex.plot_slice(explainer, e), confex.plot_tradeoff(explainer, row, probabilities=[0.7])):
+        words = " ".join(text.get_text() for text in figure.findobj(Text))
+        assert e.changes and words.strip() and not re.search("confiden|coverage|cells", words)

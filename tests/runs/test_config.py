@@ -1,5 +1,4 @@
 import json
-from contextlib import suppress
 from dataclasses import fields, replace
 
 import joblib
@@ -75,12 +74,13 @@ FEATURE_KEYS = [f"features.{name}.{field.name}" for name in ("income", "housing"
 @settings(max_examples=100)
 @given(st.sampled_from([*(key for key in KEYS if key != "solver"), *FEATURE_KEYS]), VALUES)
 def test_fuzzed_settings_are_used_or_refused(folder, key, value):
-    with suppress(confex.ConfexError):
+    try:
         found = {"label": "risk", "target": "good"} | config(folder, f"{key} = {value}")
         explainer = calibrate_files([folder / "model.joblib"], folder / "cal.csv", found, Dialect())
         explainer.save(folder / "fuzzed.confex")
-    if (folder / "fuzzed.confex").exists():
-        assert confex.load(folder / "fuzzed.confex").classes
+    except confex.ConfexError:
+        return
+    assert repr(confex.load(folder / "fuzzed.confex")) == repr(explainer)
 
 
 TOKENS = (

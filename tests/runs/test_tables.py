@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import confex
+from confex.report.text import guarded
 from confex.runs import sources
 from confex.runs.outputs import write_lines
 from confex.runs.reading import read_table
 from confex.runs.sources import Dialect
-from confex.runs.spelling import Levels, as_number, guarded
+from confex.runs.spelling import Levels, as_number
 from confex.runs.tables import open_table
 
 CLEAN = pd.DataFrame(
@@ -132,6 +133,20 @@ def test_a_workbook_that_unpacks_too_far_is_refused(explainer, file, monkeypatch
     monkeypatch.setattr(sources, "LARGEST_WORKBOOK", 1000)
     with pytest.raises(confex.ConfexError, match="unpacks to over"):
         read_table(file(SAVED["xlsx"]), explainer)
+
+
+def test_a_closing_row_of_totals_is_no_case(explainer, file):
+    text = "id,net income,region\n1,5,NA\nTotal,5,NA\n"
+    with pytest.raises(confex.ConfexError, match=r"Line 3 .* a row of totals"):
+        read_table(file(text), explainer)
+    assert len(read_table(file(text + "2,5,NA\n"), explainer)) == 3
+
+
+def test_other_columns_keep_their_codes_in_one_spelling(explainer, file):
+    text = "net income,region,band,area\n1_000,NA,18_25,North\n2,NA,26_35,north\n3,NA,18_25,North\n"
+    found = read_table(file(text), explainer, others=["band", "area"])
+    assert found["net income"].tolist() == ["1_000", 2, 3]
+    assert found["band"].tolist() == ["18_25", "26_35", "18_25"] and set(found["area"]) == {"North"}
 
 
 def test_a_quote_that_is_never_closed_swallows_no_line(file):

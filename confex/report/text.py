@@ -1,0 +1,28 @@
+"""Text that several kinds of output share."""
+
+import re
+
+from confex.explainer import Explainer, wording
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def is_conformal(explainer: Explainer) -> bool:
+    """The plain class flip claims no confidence, so nothing that is written of it may."""
+    return explainer.state.settings.method != "none"
+
+
+def goal(explainer: Explainer) -> str:
+    """What an answer gives, such as: a confident "good"."""
+    if is_conformal(explainer):
+        kind = "a confident" if explainer.classes else "an interval"
+    else:
+        kind = "a prediction of" if explainer.classes else "a prediction"
+    return f"{kind} {wording.target(explainer.target)}"
+
+
+def guarded(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula. A number needs no guard."""
+    if text.lstrip().startswith(FORMULA_STARTS) and len(text) > 1 and not re.fullmatch(r"[+-]\d+([.,]\d+)?", text):
+        return "'" + text
+    return text
