@@ -16,8 +16,11 @@ Seed = int | np.random.Generator | None
 BLOCK = 1 << 20  # numbers in one temporary array: 8 MB, however many rows the caller passes
 
 
-def numbers(name: str, values: ArrayLike, *shape: int | str, infinite: bool = False) -> Floats:
-    """`values` as floats, none missing. In `shape`, a number is a required length and a word names a free axis."""
+def numbers(name: str, values: ArrayLike, *shape: int | str, infinite: bool = False, empty: bool = True) -> Floats:
+    """`values` as floats, none missing. In `shape`, a number is a required length and a word names a free axis.
+
+    The result may be the caller's own array, so copy it to keep or change it.
+    """
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -28,6 +31,8 @@ def numbers(name: str, values: ArrayLike, *shape: int | str, infinite: bool = Fa
     if shape and not fits:
         wanted = ", ".join(map(str, shape)) + "," * (len(shape) == 1)
         raise ConfexError(f"{name} must have shape ({wanted}); got {array.shape}.")
+    if not (empty or array.size):
+        raise ConfexError(f"{name} must not be empty; got shape {array.shape}.")
     good = ~np.isnan(array) if infinite else np.isfinite(array)
     insist(name, array, good, "must not be missing" if infinite else "must be finite")
     return array
@@ -36,28 +41,30 @@ def numbers(name: str, values: ArrayLike, *shape: int | str, infinite: bool = Fa
 def insist(name: str, values: NDArray[Any], good: ArrayLike, rule: str) -> None:
     """Raise for the first of `values` that is not `good`."""
     if not np.all(good):
-        place = tuple(np.argwhere(~np.atleast_1d(good))[0])
-        raise ConfexError(f"{name} {rule}, but row {place[0]} has {np.atleast_1d(values)[place]}.")
+        place = tuple(map(int, np.unravel_index(np.argmin(good), values.shape)))
+        holder = f"row {place[0]} has" if place else "it is"
+        index = f" at index {place}" if len(place) > 1 else ""
+        raise ConfexError(f"{name} {rule}, but {holder} {values[place]}{index}.")
 
 
 def positive(name: str, value: float, *, or_zero: bool = False) -> float:
     """`value`, if it is a finite number above zero."""
-    real = isinstance(value, int | float | np.integer | np.floating) and np.isfinite(value)
-    if not real or value < 0 or (value == 0 and not or_zero):
+    real = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    if not real or not 0 <= value < np.inf or (value == 0 and not or_zero):
         raise ConfexError(f"{name} must be a finite number {'of 0 or more' if or_zero else 'above 0'}; got {value!r}.")
     return float(value)
 
 
 def whole(name: str, value: int, least: int) -> int:
     """`value`, if it is a whole number of `least` or more."""
-    if not isinstance(value, int | np.integer) or value < least:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ConfexError(f"{name} must be a whole number of {least} or more; got {value!r}.")
     return int(value)
 
 
 def label_array(values: ArrayLike) -> NDArray[Any]:
-    """A list keeps its own objects: NumPy would turn the 1 or the NaN in a list of strings into a string."""
-    return np.array(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    """A list keeps its own objects: NumPy would turn a 1 or a NaN among strings into a string, and unpack tuples."""
+    return np.fromiter(values, object, len(values)) if isinstance(values, list | tuple) else np.asarray(values)
 
 
 def distinct(name: str, values: ArrayLike, rows: int) -> tuple[list[Any], Integers]:
@@ -92,11 +99,14 @@ def _missing(label: Any) -> bool:
 
 def positions(name: str, values: ArrayLike, rows: int, choices: ArrayLike) -> Integers:
     """Where each of `values` (rows,) stands among `choices`."""
-    places = {choice: place for place, choice in enumerate(np.asarray(choices, dtype=object).tolist())}
+    places = {choice: place for place, choice in enumerate(label_array(choices).tolist())}
     labels, codes = distinct(name, values, rows)
     for label in labels:
-        if label not in places:
-            raise unknown(f"value in {name},", label, places)
+        if label in places:
+            continue
+        if alike := [choice for choice in places if str(choice) == str(label)]:
+            raise ConfexError(f"There is a {label!r} in {name} where {alike[0]!r} is expected. Give both one type.")
+        raise unknown(f"value in {name},", label, places)
     return np.array([places[label] for label in labels], dtype=np.intp)[codes]
 
 

@@ -83,9 +83,11 @@ def calibrate_intervals(
     check_alpha(alpha)
     lower, upper = _ends(predictions)
     truth = numbers("y", y, len(lower))
-    sides = [lower - truth, truth - upper] if each_tail else [interval_scores(lower, upper, truth)]
-    if scale is not None:
-        unit = _scale(scale, len(truth))
-        sides = [side / unit for side in sides]
-    calibrations = tuple(calibrate(side, alpha / len(sides), groups=groups, weights=weights) for side in sides)
+    unit = None if scale is None else _scale(scale, len(truth))
+    endless = np.broadcast_to(np.inf, truth.shape)
+    sides = [(lower, endless), (-endless, upper)] if each_tail else [(lower, upper)]
+    calibrations = tuple(
+        calibrate(interval_scores(low, high, truth, unit), alpha / len(sides), groups=groups, weights=weights)
+        for low, high in sides
+    )
     return IntervalPredictor(calibrations, lower is not upper, scale is not None)

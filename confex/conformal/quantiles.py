@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from confex.conformal.arrays import Floats, insist, numbers
 from confex.errors import ConfexError
 
 # (n + 1)(1 - alpha) can land a few ulps above the whole number that it stands for, as in 100 * (1 - 0.45).
@@ -52,31 +53,34 @@ def quantile(scores: ArrayLike, alpha: float, weights: ArrayLike | None = None, 
     (18.0, inf)
     """
     check_alpha(alpha)
-    try:
-        values, own = np.asarray(scores, dtype=float), np.asarray(test_weight, dtype=float)
-        mass = None if weights is None else np.asarray(weights, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ConfexError(f"scores, weights and test_weight must be numbers: {error}") from error
-    if values.ndim != 1 or np.isnan(values).any():
-        raise ConfexError("scores must be a flat sequence of numbers, none of them missing.")
-    if not (own >= 0).all():
-        raise ConfexError("test_weight must be zero or more.")
+    values, own = numbers("scores", scores, "rows", infinite=True), numbers("test_weight", test_weight, infinite=True)
+    insist("test_weight", own, own >= 0, "must be zero or more")
     if weights is None and own.ndim == 0 and own == 1:
         k = int(rank(len(values), alpha))
         return float(np.partition(values, k - 1)[k - 1]) if k <= len(values) else math.inf
-    mass = np.ones(len(values)) if mass is None else mass
-    if mass.ndim > 2 or mass.shape[-1:] != values.shape or not (np.isfinite(mass) & (mass >= 0)).all():
-        raise ConfexError(f"weights must be {len(values)} finite numbers of zero or more, one for each score.")
+    mass = np.ones(len(values)) if weights is None else numbers("weights", weights)
+    insist("weights", mass, mass >= 0, "must be zero or more")
+    if mass.ndim > 2 or mass.shape[-1:] != values.shape:
+        raise ConfexError(f"weights must be {len(values)} numbers, one for each score; got shape {mass.shape}.")
     if mass.ndim == 2 and own.shape not in ((), mass.shape[:1]):
         raise ConfexError(f"test_weight must be one number, or {len(mass)}: one for each row of weights.")
     order = np.argsort(values)
-    with np.errstate(over="ignore"):
-        below = np.cumsum(mass.take(order, axis=-1), axis=-1)
-    total = below[..., -1] if len(values) else np.zeros(mass.shape[:-1])
-    if not np.isfinite(total).all():
-        raise ConfexError("The sum of the weights overflows. Divide them, and test_weight, by the largest.")
-    # With no weight anywhere nothing is known, so the mass that is needed stays above zero.
-    needed = np.maximum(_mass(total + own, alpha), math.ulp(0))
-    place = np.searchsorted(below, needed) if mass.ndim == 1 else (below < needed[:, None]).sum(axis=1)
-    result = np.append(values[order], math.inf)[place]
+    result = np.append(values[order], math.inf)[place(running_weight(mass.take(order, axis=-1)), alpha, own)]
     return float(result) if result.ndim == 0 else result
+
+
+def running_weight(weights: Floats) -> Floats:
+    """The sums (..., n + 1) of the first 0 to n of `weights` (..., n)."""
+    running = np.zeros((*weights.shape[:-1], weights.shape[-1] + 1))
+    with np.errstate(over="ignore"):
+        np.cumsum(weights, axis=-1, out=running[..., 1:])
+    if not np.isfinite(running[..., -1]).all():
+        raise ConfexError("The sum of the weights overflows. Divide them, and the new rows' weights, by the largest.")
+    return running
+
+
+def place(running: Floats, alpha: float, test_weight: ArrayLike) -> Any:
+    """The quantile's index among n sorted scores, from their `running_weight` (n + 1,) or (m, n + 1); n if infinite."""
+    # With no weight anywhere nothing is known, so the mass that is needed stays above zero.
+    needed = np.maximum(_mass(running.T[-1] + test_weight, alpha), math.ulp(0))
+    return (running.searchsorted(needed) if running.ndim == 1 else (running < needed[:, None]).sum(axis=1)) - 1

@@ -5,6 +5,8 @@ quantile. Each lies in the other's ball, so the truth `y` is kept whenever the l
 
 - verifying at inference: `least score of y in z's ball <= score(x, y) <= q`, with `q` from the plain scores;
 - verifying at calibration: `score(z, y) <= greatest score of y in x's ball <= q`, with `q` from those greatest scores.
+
+A bound and a forward pass round differently, so `q` is raised by `TIE`.
 """
 
 import math
@@ -15,6 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from confex.conformal.arrays import Booleans, Floats, members, numbers, positive
+from confex.conformal.goals import TIE
 from confex.conformal.quantiles import check_alpha, quantile
 from confex.conformal.scores import interval_scores, margin_scores
 from confex.conformal.sets import read_labels
@@ -128,7 +131,7 @@ def calibrate_robust_sets(
         # Bounds on differences of logits are tighter than differences of bounds.
         for own, among in enumerate(members(columns, len(names))):
             scores[among] = _from_leads(verifier.bounds(values[among], _lead_directions(len(names), own))[1], score)
-    return RobustSets(verifier, names, score, quantile(scores, alpha))
+    return RobustSets(verifier, names, score, quantile(scores, alpha) + TIE)
 
 
 def _ends(verifier: _Verifier, rows: Floats, stage: str) -> tuple[Floats, Floats]:
@@ -168,5 +171,5 @@ def calibrate_robust_intervals(
     """As `calibrate_robust_sets`, for a network that gives one prediction, or a lower and an upper quantile."""
     check_alpha(alpha)
     verifier, values = _Verifier(network, radius, norm, verify), numbers("rows", rows, "rows", "columns")
-    truth = numbers("y", y, len(values))
-    return RobustIntervals(verifier, quantile(interval_scores(*_ends(verifier, values, "calibration"), truth), alpha))
+    scores = interval_scores(*_ends(verifier, values, "calibration"), numbers("y", y, len(values)))
+    return RobustIntervals(verifier, quantile(scores, alpha) + TIE)

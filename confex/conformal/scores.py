@@ -8,6 +8,8 @@ from confex.errors import ConfexError
 
 # Probabilities printed to three decimals, or held in half precision, miss 1 by less than this. Logits miss it by more.
 SUM_TOLERANCE = 1e-2
+LAST_BITS = 4 * np.finfo(float).eps  # more than the relative error of a subtraction, a division and a product
+CACHED = 64  # a row counts as this many numbers, which keeps a block's temporary arrays in the processor's cache
 
 
 def read_probabilities(name: str, values: ArrayLike, *shape: int | str) -> Floats:
@@ -66,6 +68,20 @@ def adaptive_scores(probabilities: ArrayLike, *, randomise: bool = True, rng: Se
     return scores
 
 
-def interval_scores(lower: Floats, upper: Floats, y: Floats) -> Floats:
-    """How far `y` lies outside `[lower, upper]`, negative inside. With equal ends it is the absolute residual."""
-    return np.abs(y - lower) if lower is upper else np.maximum(lower - y, y - upper)
+def interval_scores(lower: Floats, upper: Floats, y: Floats, scale: Floats | None = None) -> Floats:
+    """How far `y` lies outside `[lower, upper]`, negative inside, in units of `scale`. All are (n,).
+
+    With equal ends it is the absolute residual. An interval widened by a row's score holds its `y` in floating point
+    too. With few distinct outcomes, many rows score exactly the quantile, and one last bit would uncover them all.
+    """
+    scores = np.empty(len(y))
+    for block in blocks(len(y), CACHED):
+        low, high, truth = lower[block], upper[block], y[block]
+        reach = score = np.maximum(low - truth, truth - high, out=scores[block])
+        if scale is not None:
+            score /= scale[block]
+            reach = score * scale[block]
+        with np.errstate(invalid="ignore"):  # an empty interval has infinite ends and an infinite score
+            short = np.flatnonzero((low - reach > truth) | (high + reach < truth))
+        score[short] += LAST_BITS * np.abs(score[short])
+    return scores

@@ -40,9 +40,11 @@ class SetPredictor:
         return numbers("scores", scores, "rows", len(self.classes), infinite=True)
 
 
-def read_labels(labels: ArrayLike, classes: ArrayLike | None, rows: int, count: int) -> tuple[tuple, Integers]:
+def read_labels(
+    labels: ArrayLike, classes: ArrayLike | None, rows: int, count: int
+) -> tuple[tuple[Any, ...], Integers]:
     """The names of `count` classes, and the column of each of `labels` (rows,)."""
-    names = np.arange(count) if classes is None else np.asarray(classes, dtype=object)
+    names = np.arange(count) if classes is None else label_array(classes)
     if names.shape != (count,) or len(set(names.tolist())) < count or count < 2:
         raise ConfexError(
             f"There must be one column for each of two or more distinct classes; got {count} for {names}."
@@ -50,7 +52,7 @@ def read_labels(labels: ArrayLike, classes: ArrayLike | None, rows: int, count: 
     try:
         return tuple(names.tolist()), positions("labels", labels, rows, names)
     except ConfexError as error:
-        if classes is None and np.shape(labels) == (rows,):
+        if classes is None and label_array(labels).shape == (rows,):
             raise ConfexError(f"{error} To name the columns, pass classes, such as model.classes_.") from None
         raise
 

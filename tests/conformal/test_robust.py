@@ -111,6 +111,17 @@ def test_a_linear_classifiers_margin_grows_by_the_dual_norm(verify):
     assert robust.predict(rows[:0]).shape == (0, 2)
 
 
+@STAGES
+def test_an_attack_that_attains_the_bound_on_repeated_rows_is_covered(verify):
+    rng, rows, labels = np.random.default_rng(0), np.ones((20, 2)), np.zeros(20, dtype=int)
+    attacked, options = 1 + 0.1 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]), {"radius": 0.1, "norm": np.inf}
+    for _ in range(20):
+        two, one = (Network((rng.normal(size=(2, count)),), (rng.normal(size=count),)) for count in (2, 1))
+        assert calibrate_robust_sets(two, rows, labels, verify=verify, **options).predict(attacked)[:, 0].all()
+        lower, upper = calibrate_robust_intervals(one, rows, labels, verify=verify, **options).predict(attacked).T
+        assert lower.max() <= 0 <= upper.min()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
