@@ -34,7 +34,7 @@ class Ceiling(Sequential):
     def rule(self, calibration, alpha):
         def decide(now):
             risks = np.full(now.program.left, alpha)
-            return now.attempt(risks, now.budget.radii(risks, len(now.earlier)))
+            return now.attempt(risks, calibration.ranked.radii(len(now.earlier), risks, 1.0))
 
         return decide
 
@@ -47,8 +47,8 @@ class StraightStart(Sequential):
 
         def straight(now):
             if not now.earlier:
-                budget = replace(now.budget, calibration=calibration.pooled)
-                keep_out = np.outer(budget.radii(budget.even()), np.ones(calibration.obstacles)) + arena.CLEARANCE
+                radii = calibration.pooled.radii(0, now.budget.even(), 1.0)
+                keep_out = np.outer(radii, np.ones(calibration.obstacles)) + arena.CLEARANCE
                 now = replace(now, guess=now.program.solve(now.guess, now.goal, now.forecast, keep_out) or now.guess)
             return decide(now)
 

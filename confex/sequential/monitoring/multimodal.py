@@ -17,8 +17,6 @@ from confex.sequential.monitoring.verdicts import RobustnessForecast
 Sampler = Callable[[Floats], ArrayLike]  # states (n, variables) -> futures (n, samples, time, variables)
 ModePredictor = Callable[[Floats], ArrayLike]  # trajectories (n, time, variables) -> modes (n,)
 
-SAMPLED = 1 << 14  # a guess at the numbers in one state's futures, to sample a block of states at a time
-
 
 @dataclass(frozen=True, eq=False)
 class _SampledRanges:
@@ -27,6 +25,7 @@ class _SampledRanges:
     mode_of: ModePredictor
     modes: tuple[Any, ...]
     alpha: float
+    variables: int
 
     def mode_numbers(self, trajectories: Floats) -> Integers:
         return positions("the answer of mode_of", self.mode_of(trajectories), len(trajectories), self.modes)
@@ -34,20 +33,29 @@ class _SampledRanges:
     def __call__(self, states: Floats) -> tuple[Floats, Floats]:
         """The central `1 - alpha` range of each mode's sampled robustness, (states, modes); empty if none was drawn."""
         ends = np.empty((2, len(states), len(self.modes)))
-        for block in blocks(len(states), SAMPLED):
-            given = states[block]
-            futures = numbers("The sampler's futures", self.sampler(given), len(given), "samples", "time", "variables")
-            if not futures.shape[1]:
-                raise ConfexError("The sampler must return at least one future for each state.")
-            robustness = numbers("The robustness of the sampled futures", self.formula.robustness(futures))
-            modes = self.mode_numbers(futures.reshape(-1, *futures.shape[2:])).reshape(robustness.shape)
-            for mode in range(len(self.modes)):
-                count = (modes == mode).sum(axis=1)
-                ordered = np.sort(np.where(modes == mode, robustness, np.inf), axis=1)
-                left_out, rows = (count * self.alpha / 2).astype(int), np.arange(len(given))
-                ends[0, block, mode] = ordered[rows, left_out]
-                ends[1, block, mode] = np.where(count > 0, ordered[rows, count - 1 - left_out], -np.inf)
+        if len(states):
+            first = self._futures(states[:1])  # its size says how many states fit in a block
+            ends[:, :1] = self._ends(first)
+            for block in blocks(len(states) - 1, first.size):
+                ends[:, 1:][:, block] = self._ends(self._futures(states[1:][block]))
         return ends[0], ends[1]
+
+    def _futures(self, states: Floats) -> Floats:
+        return numbers(
+            "The sampler's futures", self.sampler(states), len(states), "samples", "time", "variables", empty=False
+        )
+
+    def _ends(self, futures: Floats) -> Floats:
+        robustness = numbers("The robustness of the sampled futures", self.formula.robustness(futures))
+        modes = self.mode_numbers(futures.reshape(-1, *futures.shape[2:])).reshape(robustness.shape)
+        ends, rows = np.empty((2, len(futures), len(self.modes))), np.arange(len(futures))
+        for mode in range(len(self.modes)):
+            count = (modes == mode).sum(axis=1)
+            ordered = np.sort(np.where(modes == mode, robustness, np.inf), axis=1)
+            left_out = (count * self.alpha / 2).astype(int)
+            ends[0, :, mode] = ordered[rows, left_out]
+            ends[1, :, mode] = np.where(count > 0, ordered[rows, count - 1 - left_out], -np.inf)
+        return ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +87,7 @@ class MultiModalMonitor:
             raise ConfexError(f"modes must list each mode once; got {modes!r}.")
         real = numbers("trajectories", trajectories, "rows", "time", "variables")
         robustness = numbers("The robustness of the trajectories", formula.robustness(real))
-        ranges = _SampledRanges(formula, sampler, mode_of, tuple(modes), alpha)
+        ranges = _SampledRanges(formula, sampler, mode_of, tuple(modes), alpha, real.shape[2])
         taken = ranges.mode_numbers(real)
         lower, upper = (end[np.arange(len(real)), taken] for end in ranges(real[:, 0]))
         # A future in a mode that was never sampled scores infinity, so it counts as a miss at any finite quantile.
@@ -95,7 +103,7 @@ class MultiModalMonitor:
         A mode that was not sampled from a state has an empty interval there. A mode with too few calibration
         trajectories, or one that the sampler missed for too many of them, has the whole line everywhere.
         """
-        lower, upper = self.ranges(numbers("states", states, "rows", "variables"))
+        lower, upper = self.ranges(numbers("states", states, "rows", self.ranges.variables))
         reach = self.calibration.quantiles(len(self.modes), groups=np.arange(len(self.modes)))
         known = np.isfinite(reach)
         reach = np.where(known, reach, 0)

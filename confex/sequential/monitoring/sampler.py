@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from confex.conformal.arrays import Floats, Integers, distinct, members, numbers, whole
 from confex.errors import ConfexError
+from confex.sequential.least_squares import LeastSquares
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +37,7 @@ class NeighbourSampler:
         labels, codes = distinct("modes", np.zeros(len(logged)) if modes is None else modes, len(logged))
         spread = np.where(np.ptp(logged[:, 0], axis=0) > 0, logged[:, 0].std(axis=0), np.inf)
         starts, flat = logged[:, 0] / spread, logged.reshape(len(logged), -1)
-        slopes = [
-            np.linalg.lstsq(starts[among] - starts[among].mean(axis=0), flat[among] - flat[among].mean(axis=0))[0]
-            for among in members(codes, len(labels))
-        ]
+        slopes = [LeastSquares.fit(starts[among], flat[among]).slopes for among in members(codes, len(labels))]
         return cls(logged, codes, np.array(slopes), spread, KDTree(starts), samples)
 
     def __call__(self, states: ArrayLike) -> Floats:

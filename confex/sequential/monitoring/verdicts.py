@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from confex.conformal.arrays import Booleans, Floats, numbers
 
 
-def verdicts(may_be_safe: ArrayLike, may_be_unsafe: ArrayLike) -> NDArray[np.str_]:
+def verdicts(may_be_safe: Booleans, may_be_unsafe: Booleans) -> NDArray[np.str_]:
     """Each is "safe" or "unsafe" where only that is possible, and "unsure" where both are, or neither."""
     return np.where(may_be_safe == may_be_unsafe, "unsure", np.where(may_be_safe, "safe", "unsafe"))
 
@@ -36,7 +36,7 @@ class RobustnessForecast:
         """Each is "safe" if every value in the union is positive, "unsafe" if all are negative, or "unsure"."""
         lower, upper = self._by_mode()
         present = lower <= upper
-        return verdicts((present & (upper >= 0)).any(axis=1), (present & (lower <= 0)).any(axis=1))
+        return verdicts(*np.any([present & (upper >= 0), present & (lower <= 0)], axis=2))
 
     @property
     def width(self) -> Floats:

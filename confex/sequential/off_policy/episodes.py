@@ -57,9 +57,15 @@ def action_probabilities(behaviour: Policy, target: Policy, states: Floats, egos
     return old, read_probabilities("The target policy's probabilities", target(states), *old.shape)
 
 
-def of_actions(probabilities: Floats, actions: Integers) -> Floats:
-    """The probability (n, egos) of each of `actions` (n, egos)."""
-    return np.take_along_axis(probabilities, actions[:, :, None], axis=2)[:, :, 0]
+def log_ratios(old: Floats, new: Floats) -> Floats:
+    """`log(new / old)`, which is minus infinity for an action that the new policy never takes."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(new > 0, np.log(new / old), -np.inf)
+
+
+def of_actions(values: Floats, actions: Integers) -> Floats:
+    """Of `values` (n, egos, choices), those (n, egos) of `actions` (n, egos)."""
+    return np.take_along_axis(values, actions[:, :, None], axis=2)[:, :, 0]
 
 
 def density_ratios(episodes: Episodes, behaviour: Policy, target: Policy) -> Floats:
@@ -68,14 +74,23 @@ def density_ratios(episodes: Episodes, behaviour: Policy, target: Policy) -> Flo
     The dynamics and the other agents' policies are the same in both and cancel, which leaves the product over steps and
     ego agents of `target(action | state) / behaviour(action | state)`.
     """
-    logs = np.zeros(len(episodes))
+    return weigh(episodes, behaviour, target)[0]
+
+
+def weigh(episodes: Episodes, behaviour: Policy, target: Policy) -> tuple[Floats, float]:
+    """The `density_ratios`, and a ratio that some possible future is sure to reach.
+
+    A future can follow a logged one up to any step, and from there take the action of the largest ratio. No later step
+    need lower its ratio, since in every state some action is at least as likely under `target`.
+    """
+    logs, reached = np.zeros(len(episodes)), 0.0
     for step in range(episodes.switch, episodes.actions.shape[1]):
         actions = episodes.actions[:, step]
         old, new = action_probabilities(behaviour, target, episodes.states[:, step], actions.shape[1])
         name = f"The actions at step {step}"
         insist(name, actions, actions < old.shape[2], f"must be among the policies' 0 to {old.shape[2] - 1}")
-        chance = of_actions(old, actions)
-        insist(name, actions, chance > 0, "must be possible under the behaviour policy")
-        with np.errstate(divide="ignore"):
-            logs += (np.log(of_actions(new, actions)) - np.log(chance)).sum(axis=1)
-    return np.exp(logs)
+        insist(name, actions, of_actions(old, actions) > 0, "must be possible under the behaviour policy")
+        options, possible = log_ratios(old, new), logs > -np.inf
+        reached = (logs[possible] + options[possible].max(axis=2).sum(axis=1)).max(initial=reached)
+        logs += of_actions(options, actions).sum(axis=1)
+    return np.exp(logs), float(np.exp(reached))

@@ -9,22 +9,14 @@ from numpy.typing import ArrayLike
 
 from confex.conformal.arrays import Floats, Integers, insist, numbers
 from confex.errors import ConfexError
-from confex.sequential.off_policy.episodes import Episodes, Policy, action_probabilities, of_actions
+from confex.sequential.geometry import lengths
+from confex.sequential.least_squares import LeastSquares
+from confex.sequential.off_policy.episodes import Episodes, Policy, action_probabilities, log_ratios, of_actions
 
 HELD_OUT = 5  # one row in this many is kept from a regressor, whose errors on its own rows would be too small
 # A step that the prefix determines has errors of rounding only. Its scale is raised to this share of the agent's
 # largest, so that rounding does not decide the score.
 SMALLEST_SCALE = 1e-3
-
-
-@dataclass(frozen=True, eq=False)
-class _LeastSquares:
-    centre: Floats
-    slopes: Floats
-    mean: Floats
-
-    def predict(self, inputs: Floats) -> Floats:
-        return (inputs - self.centre) @ self.slopes + self.mean
 
 
 def _regress(inputs: Floats, targets: Floats, regressor: Any) -> tuple[Any, Floats]:
@@ -33,19 +25,12 @@ def _regress(inputs: Floats, targets: Floats, regressor: Any) -> tuple[Any, Floa
         raise ConfexError(f"Learning needs at least {HELD_OUT} episodes, and works better with thousands.")
     held, seen = np.split(np.random.default_rng(0).permutation(len(inputs)), [len(inputs) // HELD_OUT])
     if regressor is None:
-        centre, mean = inputs[seen].mean(axis=0), targets[seen].mean(axis=0)
-        fitted: Any = _LeastSquares(centre, np.linalg.lstsq(inputs[seen] - centre, targets[seen] - mean)[0], mean)
+        fitted: Any = LeastSquares.fit(inputs[seen], targets[seen])
     else:
         from sklearn.base import clone
 
         fitted = clone(regressor).fit(inputs[seen], targets[seen, 0] if targets.shape[1] == 1 else targets[seen])
     return fitted, targets[held] - fitted.predict(inputs[held]).reshape(len(held), -1)
-
-
-def distances(first: Floats, second: Floats) -> Floats:
-    """Euclidean distances along the last axis."""
-    gaps = first - second
-    return np.sqrt(np.einsum("...i,...i", gaps, gaps))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +48,8 @@ class Forecaster:
 
         `regressor` is an unfitted scikit-learn regressor of several outputs. The default is least squares.
         """
-        columns, count = numbers("outputs", outputs, "agents", "dimensions"), train.states.shape[2]
+        columns, count = numbers("outputs", outputs, "agents", "dimensions", empty=False), train.states.shape[2]
         insist("outputs", columns, np.isin(columns, range(count)), f"must be variables from 0 to {count - 1}")
-        if not columns.size:
-            raise ConfexError("outputs must name at least one variable.")
         chosen = columns.astype(np.intp)
         moves = train.futures[:, :, chosen] - train.prefixes[:, -1:, chosen]
         fitted, errors = _regress(train.prefixes.reshape(len(train), -1), moves.reshape(len(train), -1), regressor)
@@ -77,12 +60,12 @@ class Forecaster:
     def predict(self, prefixes: ArrayLike) -> Floats:
         """The outputs (m, horizon, agents, dimensions) that follow `prefixes` (m, switch + 1, variables)."""
         past = numbers("prefixes", prefixes, "rows", *self.prefix_shape)
-        moves = self.regressor.predict(past.reshape(len(past), np.prod(self.prefix_shape)))
+        moves = self.regressor.predict(past.reshape(len(past), -1)) if len(past) else np.empty(0)
         return moves.reshape(len(past), len(self.scales), *self.outputs.shape) + past[:, -1:, self.outputs]
 
     def errors(self, centres: Floats, states: Floats, step: int) -> Floats:
         """The worst agent's distance from its forecast at one step, in units of its scale."""
-        return (distances(states[..., self.outputs], centres) / self.scales[step]).max(axis=-1)
+        return (lengths(states[..., self.outputs] - centres) / self.scales[step]).max(axis=-1)
 
     def scores(self, episodes: Episodes) -> Floats:
         """Each episode's largest error over the steps and the agents, (n,)."""
@@ -124,8 +107,7 @@ class SyntheticProcess:
             old, new = action_probabilities(behaviour, target, states, self.egos)
             below = new.cumsum(axis=2)
             actions = (below > rng.random((len(states), self.egos, 1)) * below[:, :, -1:]).argmax(axis=2)
-            with np.errstate(divide="ignore"):
-                logs = logs + (np.log(of_actions(new, actions)) - np.log(of_actions(old, actions))).sum(axis=1)
+            logs = logs + of_actions(log_ratios(old, new), actions).sum(axis=1)
             change = self.regressor.predict(_inputs(states, actions, self.choices)).reshape(states.shape)
             states = states + change + self.errors[rng.integers(len(self.errors), size=len(states))]
             yield states, logs

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from confex.errors import require
-from confex.sequential.planning.arrays import Array, check_positive
+from confex.conformal.arrays import Floats, positive, whole
+from confex.errors import ConfexError, require
 from confex.sequential.planning.problem import Problem
 
 RADIUS = 4.5
@@ -24,7 +24,7 @@ CLEARANCE = 0.5
 def bicycle(period: float = PERIOD) -> Problem:
     """The state is (x, y, heading, speed) and the control (steering angle, acceleration), in Euler steps."""
     casadi = require("casadi", "planning")
-    check_positive("period", period)
+    positive("period", period)
 
     def dynamics(state: Any, control: Any) -> Any:
         heading, speed = state[2], state[3]
@@ -43,17 +43,17 @@ def bicycle(period: float = PERIOD) -> Problem:
     )
 
 
-def crossings(runs: int, seed: int = 0, noise: float = 1.0, tail: float | None = None) -> Array:
+def crossings(runs: int, seed: int = 0, noise: float = 1.0, tail: float | None = None) -> Floats:
     """Generated runs (runs, HISTORY + STEPS, 3, 2) of walkers who cross from the rim, stepping aside for each other.
 
     A walker is on the rim when the mission starts, 30 degrees or more from the line between START and GOAL, and heads
     for the centre give or take 10 degrees, at 60% to 100% of SPEED. Its random acceleration has the standard deviation
     `noise`; it is normal, or Student's t with `tail` degrees of freedom (above 2).
     """
-    check_positive("runs", runs, whole=True)
-    check_positive("noise", noise)
-    if tail is not None:
-        check_positive("tail - 2", tail - 2)
+    whole("runs", runs, 1)
+    positive("noise", noise)
+    if tail is not None and positive("tail", tail) <= 2:
+        raise ConfexError(f"tail must be above 2 for the noise to have a standard deviation; got {tail!r}.")
     random = np.random.default_rng(seed)
     # Each walker has one of six sectors of 40 degrees to itself, and starts in the middle half of it.
     sectors = random.permuted(np.tile([50, 90, 130, -50, -90, -130], (runs, 1)), axis=1)[:, :3]
@@ -71,7 +71,7 @@ def crossings(runs: int, seed: int = 0, noise: float = 1.0, tail: float | None =
     return np.stack(tracks, axis=1)
 
 
-def _sidestep(position: Array, velocity: Array) -> Array:
+def _sidestep(position: Floats, velocity: Floats) -> Floats:
     """The acceleration with which each of two walkers makes up what their closest approach lacks of CLEARANCE."""
     apart, closing = position[:, :, None] - position[:, None], velocity[:, :, None] - velocity[:, None]
     itself = np.eye(position.shape[1])[..., None]  # keeps 0 / 0 off the diagonal

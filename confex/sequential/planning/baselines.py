@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from confex.conformal import quantile
-from confex.sequential.planning.arrays import Array, check_positive
+from confex.conformal.arrays import positive
+from confex.sequential.geometry import lengths
 from confex.sequential.planning.calibration import Calibration
 from confex.sequential.planning.policies import Rule, Sequential, check_runs, pooled_radii
 from confex.sequential.planning.step import Situation, Step
@@ -26,7 +27,7 @@ class Adaptive:
     feedback: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check_positive("rate", self.rate)
+        positive("rate", self.rate)
 
     def rule(self, calibration: Calibration, alpha: float) -> Rule:
         fixed, target = Sequential().rule(calibration, alpha), alpha / calibration.steps
@@ -36,10 +37,9 @@ class Adaptive:
                 return fixed(now)
             risks = now.earlier[-1].risks[:-1].copy()
             for ahead, made in enumerate(now.earlier[::-1][: len(risks)]):
-                missed = (np.linalg.norm(now.seen - made.forecast[ahead], axis=1) > made.radii[ahead]).any()
+                missed = (lengths(now.seen - made.forecast[ahead]) > made.radii[ahead]).any()
                 risks[ahead] += self.rate * (target - missed)
-            # A risk of 1 or more asks for no region at all.
-            return now.attempt(risks, np.where(risks < 1, pooled_radii(now, np.where(risks < 1, risks, 0)), -np.inf))
+            return now.attempt(risks, pooled_radii(now, risks))
 
         return decide
 
@@ -63,7 +63,7 @@ class RecursivelyFeasible:
 
         def decide(now: Situation) -> Step:
             left = now.program.left
-            factor = quantile(worst, alpha, weights, now.budget.weight or 1.0)
+            factor = quantile(worst, alpha, weights, now.budget.own_weight)
             centres = np.stack([*(step.forecast[-left:] for step in now.earlier), now.forecast])
             radii = factor * np.stack([scale[-left:] for scale in scales[: len(centres)]])
             room = now.margins(now.guess, centres) - radii[..., None]
@@ -88,9 +88,9 @@ class ConformalControl:
     feedback: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check_positive("rate", self.rate)
+        positive("rate", self.rate)
         if self.distance is not None:
-            check_positive("distance", self.distance)
+            positive("distance", self.distance)
 
     def rule(self, calibration: Calibration, alpha: float) -> Rule:
         return self._decide
@@ -102,6 +102,6 @@ class ConformalControl:
             reward = max(reward + self.rate * ((self.distance or 2 * clearance) - nearest), 0.0)
         task = (now.goal, now.forecast, reward)
         plan = now.program.repel(now.guess, *task) or now.program.repel(now.guess.cold, *task) or now.guess
-        no_regions: Array = np.full(now.forecast.shape[:2], -np.inf)
+        no_regions = np.full(now.forecast.shape[:2], -np.inf)
         risks = np.full(now.program.left, np.nan)
         return now.judge(plan, "the last plan's remaining controls", risks, no_regions, now.forecast)

@@ -2,21 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from confex.conformal.quantiles import ROUNDING, check_alpha, quantile, rank
+from confex.conformal.arrays import Floats, numbers, positive
+from confex.conformal.quantiles import ROUNDING, check_alpha
 from confex.errors import ConfexError
-from confex.sequential.planning.arrays import Array, check_positive, distances, shaped
+from confex.sequential.geometry import distances
 from confex.sequential.planning.calibration import Calibration, Runs
 
 # A plan this near a region's edge, in units of distance, presses on it. A solver stops within about a tenth of this.
 ACTIVE = 1e-3
-
-# An allocation is looked up several times a step, and many of its risks are equal.
-_rank = lru_cache(maxsize=256)(rank)
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,11 @@ class RiskBudget:
         elif self.weight is None:
             raise ConfexError("This calibration is weighted: pass weight=calibration.weight(observed).")
         else:
-            check_positive("This run's likelihood ratio", self.weight)
+            positive("This run's likelihood ratio", self.weight)
+
+    @property
+    def own_weight(self) -> float:
+        return 1.0 if self.weight is None else self.weight
 
     @property
     def step(self) -> int:
@@ -60,44 +61,29 @@ class RiskBudget:
         """The smallest risk that buys a finite radius."""
         return float(self._share(0.0, self.calibration.first))
 
-    def even(self) -> Array:
+    def even(self) -> Floats:
         """What remains, in equal parts."""
         return np.full(self.steps_left, self.remaining) / self.steps_left
 
-    def radii(self, risks: ArrayLike, step: int | None = None) -> Array:
-        """The conformal radius of each forecast made at `step` (by default, now). Infinite for a risk under `least`."""
-        first = self.calibration.first
-        step = self._current() if step is None else step
-        levels = shaped("risks", risks, (self.calibration.steps - step,))
-        if (levels >= 1).any():
+    def radii(self, risks: ArrayLike) -> Floats:
+        """The conformal radius of each forecast made now. It is infinite for a risk under `least`."""
+        step, levels = self._current(), numbers("risks", risks, self.steps_left)
+        if levels.max() >= 1:
             raise ConfexError(f"Each risk must be under 1; got {levels.max()}.")
-        radii, runs = np.full(len(levels), np.inf), len(first)
-        for ahead, risk in enumerate(levels.tolist()):
-            if risk <= 0:
-                continue
-            if self.calibration.likelihood_ratio is not None:
-                radii[ahead] = quantile(first.scores[step][ahead], risk, first.weights, self.weight or 1.0)
-            elif (place := _rank(runs, risk)) <= runs:
-                radii[ahead] = first.ordered[step][ahead, place - 1]
-        return radii
+        return self.calibration.ranked.radii(step, levels, self.own_weight)
 
-    def needed(self, margins: ArrayLike) -> Array:
+    def needed(self, margins: ArrayLike) -> Floats:
         """The smallest risks whose radii fit in `margins`: a plan's distances to the forecast, less the clearance."""
-        first = self.calibration.first
-        step = self._current()
-        room = shaped("margins", margins, (self.steps_left,), infinite=True)
-        if self.calibration.likelihood_ratio is not None:
-            return self._share((first.scores[step] > room[:, None]) @ first.weights, first)
-        within = [row.searchsorted(margin, "right") for row, margin in zip(first.ordered[step], room, strict=True)]
-        return self._share(len(first) - np.array(within), first)
+        step, room = self._current(), numbers("margins", margins, self.steps_left, infinite=True)
+        return self._share(self.calibration.ranked.beyond(step, room), self.calibration.first)
 
-    def reallocate(self, risks: ArrayLike, margins: ArrayLike, eta: float = 0.5) -> Array:
+    def reallocate(self, risks: ArrayLike, margins: ArrayLike, eta: float = 0.5) -> Floats:
         """One round of iterative allocation. The plan with these `margins` keeps every region that it kept before.
 
         An inactive step's risk moves the share `eta` of the way to what it needs. The active steps share the rest.
         """
         check_eta(eta)
-        levels = shaped("risks", risks, (self.steps_left,))
+        levels = numbers("risks", risks, self.steps_left).copy()
         if levels.sum() > self.remaining + ROUNDING:
             raise ConfexError(f"risks add up to {levels.sum():.6g}, but only {self.remaining:.6g} remains.")
         needed = self.needed(margins)
@@ -115,10 +101,10 @@ class RiskBudget:
         second set's L errors is added to the forecast; a violation leaves an obstacle nearer than `clearance`.
         """
         calibration, second = self.calibration, self.calibration.second
-        check_positive("clearance", clearance)
+        positive("clearance", clearance)
         step = self._current()
-        here = shaped("position", position, (calibration.dimensions,))
-        centres = shaped("forecast", forecast, (calibration.obstacles, calibration.dimensions))
+        here = numbers("position", position, calibration.dimensions)
+        centres = numbers("forecast", forecast, calibration.obstacles, calibration.dimensions)
         # By the triangle inequality, an error shorter than the margin cannot violate.
         large = np.flatnonzero(second.scores[step][0] >= distances(here, centres).min() - clearance)
         violates = (distances(here, centres + second.errors[step, large]) < clearance).any(axis=1)
@@ -128,9 +114,8 @@ class RiskBudget:
         """The budget for the next step, after paying `posterior` in full, even where that is above the allocation."""
         return replace(self, spent=(*self.spent, self.posterior(position, forecast, clearance)))
 
-    def _share(self, beyond: ArrayLike, runs: Runs) -> Array:
-        own = self.weight or 1.0
-        return (own + np.asarray(beyond)) / (own + runs.total_weight)
+    def _share(self, beyond: ArrayLike, runs: Runs) -> Floats:
+        return (self.own_weight + np.asarray(beyond)) / (self.own_weight + runs.total_weight)
 
     def _current(self) -> int:
         if self.steps_left < 1:
@@ -139,6 +124,5 @@ class RiskBudget:
 
 
 def check_eta(eta: float) -> None:
-    check_positive("eta", eta)
-    if eta > 1:
+    if positive("eta", eta) > 1:
         raise ConfexError(f"eta is a share, so it must be at most 1; got {eta!r}.")

@@ -1,17 +1,19 @@
 """A predictor's errors on recorded obstacle runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from confex.conformal.arrays import Floats, insist, numbers, whole
+from confex.conformal.quantiles import place, running_weight
 from confex.errors import ConfexError
-from confex.sequential.planning.arrays import Array, check_positive, shaped
+from confex.sequential.geometry import lengths
 
-Predictor = Callable[[Array, int], ArrayLike]
-LikelihoodRatio = Callable[[Array], ArrayLike]
+Predictor = Callable[[Floats, int], ArrayLike]
+LikelihoodRatio = Callable[[Floats], ArrayLike]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +24,9 @@ class Runs:
     each later step. `errors` (steps, runs, obstacles, d) is position minus forecast, one step ahead.
     """
 
-    scores: tuple[Array, ...]
-    errors: Array
-    weights: Array
+    scores: tuple[Floats, ...]
+    errors: Floats
+    weights: Floats
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -33,9 +35,43 @@ class Runs:
     def total_weight(self) -> float:
         return float(self.weights.sum())
 
-    @cached_property
-    def ordered(self) -> tuple[Array, ...]:
-        return tuple(np.sort(scores, axis=1) for scores in self.scores)
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Scores that are sorted once, since a plan looks up each forecast's radius several times a step.
+
+    `ordered[t]` is (steps - t, runs). `running[t]` (steps - t, runs + 1) is the running weight in that order.
+    """
+
+    ordered: tuple[Floats, ...]
+    running: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, *sets: Runs) -> "Ranking":
+        weights = np.concatenate([runs.weights for runs in sets])
+        ordered, running = [], []
+        for scores in map(np.hstack, zip(*(runs.scores for runs in sets), strict=True)):
+            ordered.append(np.sort(scores, axis=1))
+            in_order = weights[np.argsort(scores, axis=1)] if np.ptp(weights) else weights
+            running.append(np.broadcast_to(running_weight(in_order), (len(scores), len(weights) + 1)))
+        return cls(tuple(ordered), tuple(running))
+
+    def radii(self, step: int, risks: Floats, own: float) -> Floats:
+        """The quantile of each forecast made at `step`, for a run of weight `own`.
+
+        It is infinite at a risk of 0 or less. At 1 or more it is minus infinity, which is no region at all.
+        """
+        ordered, running = self.ordered[step], self.running[step]
+        radii = np.where(risks < 1, np.inf, -np.inf)
+        for ahead, risk in enumerate(risks.tolist()):
+            if 0 < risk < 1 and (index := place(running[ahead], risk, own)) < ordered.shape[1]:
+                radii[ahead] = ordered[ahead, index]
+        return radii
+
+    def beyond(self, step: int, margins: Floats) -> Floats:
+        """For each forecast made at `step`, the weight of the runs that score above its margin."""
+        within = [row.searchsorted(margin, "right") for row, margin in zip(self.ordered[step], margins, strict=True)]
+        return self.running[step][:, -1] - self.running[step][np.arange(len(within)), within]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +87,9 @@ class Calibration:
     dimensions: int
     likelihood_ratio: LikelihoodRatio | None = None
 
-    def predict(self, observed: ArrayLike) -> Array:
+    def predict(self, observed: ArrayLike) -> Floats:
         """The forecast (steps left, obstacles, d) for one run, `observed` (history + step, obstacles, d) so far."""
-        seen = shaped("observed", observed, ("times", self.obstacles, self.dimensions))
+        seen = numbers("observed", observed, "times", self.obstacles, self.dimensions)
         left = self.history + self.steps - len(seen)
         if not 1 <= left <= self.steps:
             most = self.history + self.steps - 1
@@ -62,15 +98,26 @@ class Calibration:
 
     def weight(self, observed: ArrayLike) -> float:
         """The likelihood ratio of one run, from the part of it that is known before the first move."""
-        seen = shaped("observed", observed, ("times", self.obstacles, self.dimensions))
+        seen = numbers("observed", observed, "times", self.obstacles, self.dimensions)
+        if len(seen) < self.history:
+            raise ConfexError(f"observed must hold the {self.history} times before the first move; got {len(seen)}.")
         return float(_weights(self.likelihood_ratio, seen[None, : self.history])[0])
 
     @cached_property
-    def pooled(self) -> "Calibration":
-        """Both sets as the first, for a method that takes no posterior risk."""
-        one, two = self.first, self.second
-        scores = tuple(np.hstack(pair) for pair in zip(one.scores, two.scores, strict=True))
-        return replace(self, first=Runs(scores, np.hstack([one.errors, two.errors]), np.r_[one.weights, two.weights]))
+    def ranked(self) -> Ranking:
+        """The first set."""
+        return Ranking.of(self.first)
+
+    @cached_property
+    def pooled(self) -> Ranking:
+        """Both sets, since a policy that takes no posterior risk has no other use for the second."""
+        return Ranking.of(self.first, self.second)
+
+    @cached_property
+    def largest(self) -> tuple[Floats, ...]:
+        """For each step t, the largest score (steps - t,) in either set."""
+        pairs = zip(self.first.scores, self.second.scores, strict=True)
+        return tuple(np.maximum(one.max(axis=1), two.max(axis=1)) for one, two in pairs)
 
 
 def calibrate(
@@ -85,25 +132,29 @@ def calibrate(
     `predictor(observed, ahead)` maps (runs, times, obstacles, d) to (runs, ahead, obstacles, d). Under a shift,
     `likelihood_ratio` maps histories (runs, history, obstacles, d) to their density in use over that in calibration.
     """
-    check_positive("steps", steps, whole=True)
     if not callable(predictor):
         raise ConfexError(f"predictor must be a function of (observed, ahead); got {type(predictor).__name__}.")
-    one = shaped("first", first, ("runs", "times", "obstacles", "dimensions"))
-    two = shaped("second", second, ("runs", *one.shape[1:]))
-    _, times, obstacles, dimensions = one.shape
-    if times <= steps:
-        raise ConfexError(f"Runs of {times} times are too short: {steps} steps need at least one time before them.")
+    one = numbers("first", first, "runs", "times", "obstacles", "dimensions", empty=False)
+    two = numbers("second", second, "runs", *one.shape[1:], empty=False)
+    history, (obstacles, dimensions) = history_of(one, steps), one.shape[2:]
     if np.array_equal(one, two):
         raise ConfexError("first and second hold the same runs. Split the recorded runs between them.")
-    sets = [_measure(predictor, tracks, times - steps, likelihood_ratio) for tracks in (one, two)]
-    return Calibration(predictor, sets[0], sets[1], steps, times - steps, obstacles, dimensions, likelihood_ratio)
+    sets = [_measure(predictor, tracks, history, likelihood_ratio) for tracks in (one, two)]
+    return Calibration(predictor, sets[0], sets[1], steps, history, obstacles, dimensions, likelihood_ratio)
 
 
-def _measure(predictor: Predictor, tracks: Array, history: int, likelihood_ratio: LikelihoodRatio | None) -> Runs:
+def history_of(tracks: Floats, steps: int) -> int:
+    """How many times of `tracks` (runs, times, obstacles, d) come before the first of `steps` moves."""
+    if (times := tracks.shape[1]) <= whole("steps", steps, 1):
+        raise ConfexError(f"Runs of {times} times are too short: {steps} steps need at least one time before them.")
+    return times - steps
+
+
+def _measure(predictor: Predictor, tracks: Floats, history: int, likelihood_ratio: LikelihoodRatio | None) -> Runs:
     scores, errors = [], []
     for seen in range(history, tracks.shape[1]):
         error = tracks[:, seen:] - _forecast(predictor, tracks[:, :seen], tracks.shape[1] - seen)
-        scores.append(np.sqrt(np.einsum("rtod,rtod->otr", error, error).max(axis=0), order="C"))
+        scores.append(np.ascontiguousarray(lengths(error).T).max(axis=0))
         errors.append(error[:, 0].copy())
     weights = _weights(likelihood_ratio, tracks[:, :history])
     if not weights.any():
@@ -111,16 +162,15 @@ def _measure(predictor: Predictor, tracks: Array, history: int, likelihood_ratio
     return Runs(tuple(scores), np.stack(errors), weights)
 
 
-def _forecast(predictor: Predictor, observed: Array, ahead: int) -> Array:
-    # The copy keeps a predictor that works in place from changing the runs it is scored on.
+def _forecast(predictor: Predictor, observed: Floats, ahead: int) -> Floats:
+    # The copies keep a predictor that works in place from changing the runs it is scored on, or an earlier forecast.
     forecast = predictor(observed.copy(), ahead)
-    return shaped("The predictor's output", forecast, (len(observed), ahead, *observed.shape[2:]))
+    return numbers("The predictor's output", forecast, len(observed), ahead, *observed.shape[2:]).copy()
 
 
-def _weights(likelihood_ratio: LikelihoodRatio | None, histories: Array) -> Array:
+def _weights(likelihood_ratio: LikelihoodRatio | None, histories: Floats) -> Floats:
     if likelihood_ratio is None:
         return np.ones(len(histories))
-    weights = shaped("likelihood_ratio's output", likelihood_ratio(histories.copy()), (len(histories),))
-    if (weights < 0).any():
-        raise ConfexError(f"likelihood_ratio must be zero or more; it gave {weights.min()} for run {weights.argmin()}.")
-    return weights
+    weights = numbers("likelihood_ratio's output", likelihood_ratio(histories.copy()), len(histories))
+    insist("likelihood_ratio's output", weights, weights >= 0, "must be zero or more")
+    return weights.copy()

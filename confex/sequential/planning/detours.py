@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from confex.sequential.planning.arrays import Array, distances
+from confex.conformal.arrays import Floats
+from confex.sequential.geometry import distances
 from confex.sequential.planning.program import Plan, Program
 
 CANDIDATES = 1000
@@ -14,7 +15,7 @@ INTRUSION = 8.0
 LEAST_CURVATURE = 1e-4
 
 
-def detour(program: Program, plan: Plan, goal: Array, centres: Array, keep_out: Array) -> Plan:
+def detour(program: Program, plan: Plan, goal: Floats, centres: Floats, keep_out: Floats) -> Plan:
     """A starting point for the solver: the best of many bends of `plan`, under linear dynamics and a quadratic cost.
 
     `plan` is the optimum without obstacles. The result's states are approximate, so it is never used unsolved.

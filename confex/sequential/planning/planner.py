@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from confex.conformal.arrays import Floats, numbers
 from confex.conformal.quantiles import check_alpha
 from confex.errors import ConfexError, unknown
-from confex.sequential.planning.arrays import Array, distances, shaped
+from confex.sequential.geometry import distances
 from confex.sequential.planning.baselines import Adaptive, ConformalControl, RecursivelyFeasible
 from confex.sequential.planning.budget import RiskBudget
 from confex.sequential.planning.calibration import Calibration
@@ -37,18 +38,18 @@ class Mission:
     """
 
     problem: Problem
-    goal: Array
+    goal: Floats
     steps: tuple[Step, ...]
-    states: Array
-    obstacles: Array
+    states: Floats
+    obstacles: Floats
     spent: tuple[float, ...]
 
     @property
-    def positions(self) -> Array:
+    def positions(self) -> Floats:
         return self.states[:, list(self.problem.position)]
 
     @property
-    def controls(self) -> Array:
+    def controls(self) -> Floats:
         return np.array([step.control for step in self.steps])
 
     @property
@@ -111,25 +112,25 @@ class Planner:
         self.decide = policy.rule(calibration, alpha)
         self.programs = programs(problem, calibration.obstacles, calibration.steps)
         # Sort the scores now, or the first mission's first step would pay for it.
-        _ = calibration.first.ordered, calibration.pooled.first.ordered
+        _ = calibration.largest, calibration.ranked if policy.feedback else calibration.pooled
 
     def start(self, goal: ArrayLike) -> "Pilot":
         """Begin a mission that you drive step by step."""
-        return Pilot(self, shaped("goal", goal, (self.calibration.dimensions,)))
+        return Pilot(self, numbers("goal", goal, self.calibration.dimensions).copy())
 
     def run(
         self,
         state: ArrayLike,
         goal: ArrayLike,
         tracks: ArrayLike,
-        plant: Callable[[Array, Array], ArrayLike] | None = None,
+        plant: Callable[[Floats, Floats], ArrayLike] | None = None,
     ) -> Mission:
         """Simulate a mission among `tracks` (history + steps, obstacles, d), which are revealed one step at a time.
 
         `plant(state, control)` gives the state really reached, where that differs from the problem's dynamics.
         """
         known = self.calibration
-        obstacles = shaped("tracks", tracks, (known.history + known.steps, known.obstacles, known.dimensions))
+        obstacles = numbers("tracks", tracks, known.history + known.steps, known.obstacles, known.dimensions)
         pilot = self.start(goal)
         for seen in range(known.history, len(obstacles)):
             step = pilot.step(state, obstacles[:seen])
@@ -140,7 +141,7 @@ class Planner:
 class Pilot:
     """One mission under way. `observed` is always every obstacle position so far, (history + step, obstacles, d)."""
 
-    def __init__(self, planner: Planner, goal: Array) -> None:
+    def __init__(self, planner: Planner, goal: Floats) -> None:
         self.planner, self.goal = planner, goal
         self.steps: tuple[Step, ...] = ()
         self.budget: RiskBudget | None = None
@@ -163,13 +164,13 @@ class Pilot:
             raise ConfexError("The mission has no step to record yet. Call step first.")
         here, seen, budget = self._observe(state, observed)
         states = np.array([*(step.plan.states[0] for step in self.steps), here])
-        return Mission(self.planner.problem, self.goal, self.steps, states, seen[-len(states) :], budget.spent)
+        return Mission(self.planner.problem, self.goal, self.steps, states, seen[-len(states) :].copy(), budget.spent)
 
-    def _observe(self, state: ArrayLike, observed: ArrayLike) -> tuple[Array, Array, RiskBudget]:
+    def _observe(self, state: ArrayLike, observed: ArrayLike) -> tuple[Floats, Floats, RiskBudget]:
         problem, known, taken = self.planner.problem, self.planner.calibration, len(self.steps)
-        here = shaped("state", state, (len(problem.state_box),))
+        here = numbers("state", state, len(problem.state_box))
         shape = (known.history + taken, known.obstacles, known.dimensions)
-        seen = shaped(f"observed, after {taken} steps,", observed, shape)
+        seen = numbers(f"observed, after {taken} steps,", observed, *shape)
         if self.budget is None:
             return here, seen, RiskBudget(known, self.planner.alpha, known.weight(seen))
         if not self.planner.policy.feedback:
@@ -177,7 +178,7 @@ class Pilot:
         position = here[list(problem.position)]
         return here, seen, self.budget.charge(position, self.steps[-1].forecast[0], problem.clearance)
 
-    def _open(self, here: Array, forecast: Array) -> Plan:
+    def _open(self, here: Floats, forecast: Floats) -> Plan:
         """The first guess: the best plan if there were no obstacles."""
         program, problem = self.planner.programs[0], self.planner.problem
         idle = np.tile(np.clip(0.0, *problem.control_box.T), (program.left, 1))

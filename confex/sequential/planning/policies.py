@@ -7,8 +7,8 @@ from typing import ClassVar, Protocol, runtime_checkable
 import numpy as np
 
 from confex.conformal import rows_needed
+from confex.conformal.arrays import Floats, positive, whole
 from confex.errors import ConfexError
-from confex.sequential.planning.arrays import Array, check_positive
 from confex.sequential.planning.budget import RiskBudget, check_eta
 from confex.sequential.planning.calibration import Calibration
 from confex.sequential.planning.step import Situation, Step
@@ -32,9 +32,9 @@ def check_runs(which: str, runs: int, risk: float) -> None:
         )
 
 
-def pooled_radii(now: Situation, risks: Array) -> Array:
-    """Radii from both calibration sets, since a policy without feedback has no other use for the second."""
-    return replace(now.budget, calibration=now.budget.calibration.pooled).radii(risks, len(now.earlier))
+def pooled_radii(now: Situation, risks: Floats) -> Floats:
+    """Radii from both calibration sets."""
+    return now.budget.calibration.pooled.radii(len(now.earlier), risks, now.budget.own_weight)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Sequential:
     feedback: ClassVar[bool] = False
 
     def rule(self, calibration: Calibration, alpha: float) -> Rule:
-        check_runs("the two sets together", len(calibration.pooled.first), alpha / calibration.steps)
+        check_runs("the two sets together", len(calibration.first) + len(calibration.second), alpha / calibration.steps)
 
         def decide(now: Situation) -> Step:
             risks = np.full(now.program.left, alpha / calibration.steps)
@@ -83,8 +83,8 @@ class Iterative(Average):
 
     def __post_init__(self) -> None:
         check_eta(self.eta)
-        check_positive("tolerance", self.tolerance)
-        check_positive("rounds", self.rounds, whole=True)
+        positive("tolerance", self.tolerance)
+        whole("rounds", self.rounds, 1)
 
     def _decide(self, now: Situation) -> Step:
         budget = now.budget
@@ -108,7 +108,7 @@ class Iterative(Average):
                 break
         return step
 
-    def _opening(self, now: Situation) -> Array:
+    def _opening(self, now: Situation) -> Floats:
         """The last step's allocation, fitted to what remains and to where the last plan now lies."""
         budget = now.budget
         if not now.earlier:
@@ -123,7 +123,7 @@ class Iterative(Average):
             risks[fixed], risks[~fixed] = needed, _fit(risks[~fixed], rest, budget)
         return risks
 
-    def _promising(self, now: Situation, step: Step, shrinkage: Array) -> bool:
+    def _promising(self, now: Situation, step: Step, shrinkage: Floats) -> bool:
         # The multipliers give the saving to first order, which spares the solve that would only confirm the end.
         if step.plan.prices is not None:
             scale = max(_regions_cost(made) for made in (*now.earlier[:1], step))
@@ -132,11 +132,11 @@ class Iterative(Average):
         return bool(shrinkage[short].sum() > self.tolerance * step.shortfall[short].sum())
 
 
-def _attempt(now: Situation, risks: Array) -> Step:
+def _attempt(now: Situation, risks: Floats) -> Step:
     return now.attempt(risks, now.budget.radii(risks))
 
 
-def _fit(risks: Array, total: float, budget: RiskBudget) -> Array:
+def _fit(risks: Floats, total: float, budget: RiskBudget) -> Floats:
     """Scale the part of `risks` above the least useful risk, so that they add up to `total`."""
     spare = np.maximum(risks - budget.least, 0)
     shares = spare / spare.sum() if spare.any() else np.full(len(risks), 1 / len(risks))

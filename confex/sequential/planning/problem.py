@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from confex.conformal.arrays import Floats, numbers, positive
 from confex.errors import ConfexError, require
-from confex.sequential.planning.arrays import Array, check_positive, shaped
 
 
 @dataclass(frozen=True)
@@ -42,24 +42,24 @@ class Problem:
     penalty: float = 1e4  # in a fallback, the cost of a unit of distance inside the next step's region
 
     def __post_init__(self) -> None:
-        check_positive("clearance", self.clearance)
-        check_positive("penalty", self.penalty)
+        positive("clearance", self.clearance)
+        positive("penalty", self.penalty)
         if self.goal_radius is not None:
-            check_positive("goal_radius", self.goal_radius)
+            positive("goal_radius", self.goal_radius)
         size, _ = len(self.state_box), self.control_box
         places = np.asarray(self.position)
         if places.ndim != 1 or places.dtype.kind != "i" or len(set(places.tolist()) & set(range(size))) < len(places):
             raise ConfexError(f"position must list different indices of the {size} states; got {self.position!r}.")
 
-    def arrives(self, state: Array, goal: Array) -> bool:
+    def arrives(self, state: Floats, goal: Floats) -> bool:
         return bool(np.linalg.norm(state[list(self.position)] - goal) <= (self.goal_radius or np.inf))
 
     @cached_property
-    def state_box(self) -> Array:
+    def state_box(self) -> Floats:
         return _box("state_bounds", self.state_bounds)
 
     @cached_property
-    def control_box(self) -> Array:
+    def control_box(self) -> Floats:
         return _box("control_bounds", self.control_bounds)
 
     @cached_property
@@ -76,8 +76,8 @@ class Problem:
         )
 
 
-def _box(name: str, bounds: ArrayLike) -> Array:
-    box = shaped(name, bounds, ("components", 2), infinite=True)
+def _box(name: str, bounds: ArrayLike) -> Floats:
+    box = numbers(name, bounds, "components", 2, infinite=True, empty=False).copy()
     for index, (lower, upper) in enumerate(box):
         if lower > upper or lower == np.inf or upper == -np.inf:
             raise ConfexError(f"{name}[{index}] is ({lower}, {upper}), which holds no number. Give (lower, upper).")

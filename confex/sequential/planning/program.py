@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from confex.conformal.arrays import Floats
 from confex.errors import require
-from confex.sequential.planning.arrays import Array, distances
+from confex.sequential.geometry import distances
 from confex.sequential.planning.budget import ACTIVE
 from confex.sequential.planning.problem import Problem
 
@@ -35,14 +36,14 @@ _WARM |= {f"warm_start_{what}_push": 1e-3 for what in ("bound", "slack_bound", "
 class Plan:
     """Controls (left, m), with the states (left + 1, n) and the cost that replaying them gives, solver aside."""
 
-    controls: Array
-    states: Array
+    controls: Floats
+    states: Floats
     cost: float
     within_limits: bool
     reaches_goal: bool
     # (left,) the cost saved for each unit by which a step's radius shrinks; zero where the plan does not touch it
-    prices: Array | None = field(default=None, repr=False)
-    multipliers: tuple[Array, Array] | None = field(default=None, repr=False)
+    prices: Floats | None = field(default=None, repr=False)
+    multipliers: tuple[Floats, Floats] | None = field(default=None, repr=False)
 
     @property
     def unshaped(self) -> bool:
@@ -116,7 +117,7 @@ class Program:
         self._upper[rows[:, :n]] = 0
         self._regions = rows[:, n : n + obstacles]
 
-    def replay(self, start: Array, goal: Array, controls: Array) -> Plan:
+    def replay(self, start: Floats, goal: Floats, controls: Floats) -> Plan:
         """Apply `controls` from `start`, and check the limits and the goal."""
         values = np.array(self._replay(np.concatenate([start, goal, controls.ravel()])).nonzeros())
         end = 1 + self.left * len(start)
@@ -125,12 +126,12 @@ class Program:
         within, arrives = bool((room >= -LIMIT_TOLERANCE).all()), self.problem.arrives(states[-1], goal)
         return Plan(controls, np.vstack([start, states]), float(values[0]), within, arrives)
 
-    def linearise(self, plan: Plan, goal: Array) -> tuple[Array, Array]:
+    def linearise(self, plan: Plan, goal: Floats) -> tuple[Floats, Floats]:
         """In the `first` program, the states' Jacobian (left, n, left * m) and the cost's Hessian in the controls."""
         jacobian, hessian = self._linearise(np.concatenate([plan.states[0], goal, plan.controls.ravel()]))
         return jacobian.full().reshape(self.left, -1, plan.controls.size), hessian.full()
 
-    def advance(self, previous: Plan, start: Array, goal: Array) -> Plan:
+    def advance(self, previous: Plan, start: Floats, goal: Floats) -> Plan:
         """The rest of the plan of one step earlier, from the state that was really reached."""
         rest = self.replay(start, goal, previous.controls[1:])
         if previous.multipliers is None:
@@ -140,13 +141,13 @@ class Program:
         prices = previous.prices[1:] if previous.prices is not None and on_course else None
         return replace(rest, prices=prices, multipliers=(on_bounds[-len(self._box) :], on_rows[-len(self._lower) :]))
 
-    def solve(self, guess: Plan, goal: Array, centres: Array, keep_out: Array) -> Plan | None:
+    def solve(self, guess: Plan, goal: Floats, centres: Floats, keep_out: Floats) -> Plan | None:
         """A local optimum that stays `keep_out` (left, obstacles) from `centres` (left, obstacles, d), or None."""
         if (distances(goal, centres[-1]) + (self.problem.goal_radius or np.inf) < keep_out[-1]).any():
             return None  # a region covers the whole goal, which IPOPT is slow to find out
         return self._run(guess, goal, centres, keep_out, self._box, np.zeros(self.left + 2))
 
-    def relax(self, guess: Plan, goal: Array, centres: Array, keep_out: Array) -> Plan | None:
+    def relax(self, guess: Plan, goal: Floats, centres: Floats, keep_out: Floats) -> Plan | None:
         """The same, but entering a region or missing the goal is allowed at a price."""
         box = self._box.copy()
         box[self._slacks, 1] = np.inf
@@ -154,14 +155,16 @@ class Program:
         plan = self._run(guess.cold, goal, centres, keep_out, box, prices)
         return plan and replace(plan, prices=None, multipliers=None)
 
-    def repel(self, guess: Plan, goal: Array, centres: Array, reward: float) -> Plan | None:
+    def repel(self, guess: Plan, goal: Floats, centres: Floats, reward: float) -> Plan | None:
         """No regions: minimise the cost less `reward` times the least distance to any of `centres`."""
         box, keep_out = self._box.copy(), np.full(centres.shape[:2], -np.inf)
         if reward > 0 and self.steerable.any():
             box[-1], keep_out[:] = (-np.inf, np.inf), 0
         return self._run(guess, goal, centres, keep_out, box, np.r_[np.zeros(self.left + 1), reward])
 
-    def _run(self, guess: Plan, goal: Array, centres: Array, keep_out: Array, box: Array, prices: Array) -> Plan | None:
+    def _run(
+        self, guess: Plan, goal: Floats, centres: Floats, keep_out: Floats, box: Floats, prices: Floats
+    ) -> Plan | None:
         start, lower = guess.states[0], self._lower.copy()
         lower[self._regions] = np.where(self.steerable[:, None], keep_out + BACKOFF, -np.inf)
         point = np.append(np.hstack([guess.controls, guess.states[1:], np.zeros((self.left, 1))]), [0, 0])

@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from confex.sequential.planning.arrays import Array, distances
+from confex.conformal.arrays import Floats
+from confex.sequential.geometry import distances
 from confex.sequential.planning.budget import RiskBudget
 from confex.sequential.planning.detours import detour
 from confex.sequential.planning.program import Plan, Program
@@ -24,19 +25,19 @@ class Step:
     status: Status
     reason: str
     plan: Plan = field(repr=False)
-    risks: Array = field(repr=False)
-    forecast: Array = field(repr=False)
-    centres: Array = field(repr=False)
-    radii: Array = field(repr=False)
-    margins: Array = field(repr=False)
+    risks: Floats = field(repr=False)
+    forecast: Floats = field(repr=False)
+    centres: Floats = field(repr=False)
+    radii: Floats = field(repr=False)
+    margins: Floats = field(repr=False)
     seconds: float = 0.0  # of process CPU time, prediction included
 
     @property
-    def control(self) -> Array:
+    def control(self) -> Floats:
         return self.plan.controls[0].copy()
 
     @property
-    def shortfall(self) -> Array:
+    def shortfall(self) -> Floats:
         """(left,) how deep the plan lies in a region at each step."""
         return np.maximum(self.radii - self.margins, 0).max(axis=1)
 
@@ -47,25 +48,25 @@ class Situation:
 
     program: Program
     budget: RiskBudget
-    goal: Array
-    seen: Array
-    forecast: Array
+    goal: Floats
+    seen: Floats
+    forecast: Floats
     guess: Plan
     earlier: tuple[Step, ...]
 
-    def margins(self, plan: Plan, centres: Array) -> Array:
+    def margins(self, plan: Plan, centres: Floats) -> Floats:
         problem = self.program.problem
         return distances(plan.states[1:, list(problem.position)], centres) - problem.clearance
 
-    def attempt(self, risks: Array, radii: Array, centres: Array | None = None) -> Step:
+    def attempt(self, risks: Floats, radii: Floats, centres: Floats | None = None) -> Step:
         """Plan around `radii`, (left,) or (left, obstacles), which lie about `centres` or else about the forecast."""
         centres = self.forecast if centres is None else centres
         radii = np.broadcast_to(radii.reshape(len(radii), -1), centres.shape[:2])
-        widest = self.budget.calibration.pooled.first.ordered[len(self.earlier)][:, -1:]
+        widest = self.budget.calibration.largest[len(self.earlier)][:, None]
         plan, action = self._plan(centres, np.where(radii == np.inf, widest, radii))
         return self.judge(plan, action, risks, radii, centres)
 
-    def judge(self, plan: Plan, action: str, risks: Array, radii: Array, centres: Array) -> Step:
+    def judge(self, plan: Plan, action: str, risks: Floats, radii: Floats, centres: Floats) -> Step:
         """Give `plan` its status. `action` says where it came from, should it turn out to be a fallback."""
         step = Step("planned", "", plan, risks, self.forecast, centres, radii, self.margins(plan, centres))
         unbounded = "The plan avoids the largest calibration errors where it can, at no stated risk."
@@ -87,7 +88,7 @@ class Situation:
             return replace(step, status="infeasible", reason=reason)
         return step
 
-    def _plan(self, centres: Array, radii: Array) -> tuple[Plan, str]:
+    def _plan(self, centres: Floats, radii: Floats) -> tuple[Plan, str]:
         program, guess = self.program, self.guess
         clear = (self.margins(guess, centres) >= radii)[program.steerable].all()
         usable = clear and guess.within_limits and guess.reaches_goal

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
+from confex.conformal import arrays
 from confex.errors import ConfexError
 from confex.sequential.monitoring import (
     Eventually,
@@ -96,6 +97,22 @@ def test_a_mode_that_cannot_follow_a_state_drops_out():
     sampler = NeighbourSampler.fit(logged, samples=5)
     monitor = MultiModalMonitor.calibrate(NEXT_VALUE, sampler, lambda runs: runs[:, 1, 0] > 0, logged, modes=[0, 1])
     assert monitor.predict([[1], [-1]]).verdict.tolist() == ["safe", "unsafe"]
+
+
+def test_large_futures_are_sampled_a_few_states_at_a_time(monkeypatch):
+    monkeypatch.setattr(arrays, "BLOCK", 100)
+    asked, logged = [], np.arange(20.0)[:, None, None] + [[0], [0.1]]
+
+    def sampler(states):
+        asked.append(len(states))
+        return np.broadcast_to(states[:, None, None], (len(states), 15, 2, 1))
+
+    monitor = MultiModalMonitor.calibrate(NEXT_VALUE, sampler, lambda runs: [0] * len(runs), logged, modes=[0])
+    assert monitor.predict(logged[:, 0]).upper == pytest.approx(logged[:, 1])
+    assert max(asked) == 3
+    assert monitor.predict(logged[:0, 0]).verdict.shape == (0,)
+    with pytest.raises(ConfexError, match=r"states must have shape \(rows, 1\)"):
+        monitor.predict([[0, 0]])
 
 
 def test_the_sampler_recovers_linear_modes_exactly():

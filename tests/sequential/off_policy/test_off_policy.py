@@ -1,6 +1,7 @@
 """On a walk that is small enough to enumerate: the ego steps down or up, and a second agent follows it with noise."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -130,10 +131,45 @@ def test_an_unbounded_region_says_why(count, behaviour, target, cause):
     assert f"effective sample size is {predictor.effective_sample_size:.1f}" in regions.reasons[0]
 
 
+def test_futures_on_a_grid_that_score_exactly_the_quantile_are_covered():
+    rng = np.random.default_rng(0)
+
+    def walks(count, stride):
+        up = rng.random((count, 1, 1)) < 0.3
+        return Episodes(np.hstack([0 * up, stride * (2 * up - 1)]), up)
+
+    for stride in rng.uniform(0.1, 3, 100):
+        train, logged = walks(50, stride), walks(100, stride)
+        models = Forecaster.fit(train, [[0]]), SyntheticProcess.fit(train)
+        regions = OffPolicyPredictor.calibrate(*models, logged, BEHAVIOUR, BEHAVIOUR).predict(
+            logged.prefixes, largest_ratio=1
+        )
+        assert regions.contains(logged.futures).all()
+
+
+def test_a_largest_ratio_that_the_policies_refute_is_refused():
+    rng = np.random.default_rng(0)
+    prefixes = record(1, BEHAVIOUR, rng).prefixes
+    with pytest.raises(ConfexError, match="do not overlap"):
+        calibrated(200, TARGET, rng, policy(0.0)).predict(prefixes, largest_ratio=10)
+    rare = calibrated(200, policy(0.1), rng, policy(1e-6))  # no logged episode takes the rare action
+    with pytest.raises(ConfexError, match=r"reaches at least 100000\."):
+        rare.predict(prefixes, largest_ratio=10)
+
+
+@pytest.mark.parametrize(("alpha", "samples"), [(0.1, 200), (0.05, 200), (0.001, 10_000)])
+def test_the_default_search_costs_at_most_a_tenth_of_alpha(alpha, samples):
+    rng, asked = np.random.default_rng(0), []
+    predictor = replace(calibrated(50, TARGET, rng), alpha=alpha, target=lambda s: asked.append(len(s)) or TARGET(s))
+    predictor.predict(record(1, TARGET, rng).prefixes)
+    assert set(asked) == {samples}
+
+
 def test_a_regressor_that_memorises_still_gets_honest_errors():
     train = record(1000, BEHAVIOUR, np.random.default_rng(0))
     memoriser = DecisionTreeRegressor(random_state=0)
     assert Forecaster.fit(train, [[0]], memoriser).scales.min() > 0.9  # one step of the ego has a deviation of 0.92
+    assert Forecaster.fit(train, [[0]], memoriser).predict(train.prefixes[:0]).shape == (0, HORIZON, 1, 1)
     assert SyntheticProcess.fit(train, memoriser).errors[:, 1].std() > 0.3
 
 

@@ -73,6 +73,7 @@ def test_reallocation_keeps_the_total_and_the_plan(calibration, room, eta):
     budget = RiskBudget(calibration, 0.2)
     before, radii = budget.even(), budget.radii(budget.even())
     after = budget.reallocate(before, room, eta)
+    assert (before == budget.even()).all()
     assert after.sum() == pytest.approx(0.2)
     assert (budget.radii(after) <= np.maximum(room, radii)).all()
 

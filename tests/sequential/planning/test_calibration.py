@@ -12,9 +12,10 @@ def test_mistakes_are_named(walk):
     holed[3, 2, 1, 0] = np.nan
     good = {"predictor": walk.predictor, "first": one, "second": two, "steps": 6}
     for message, change in {
-        r"first holds nan at index \(3, 2, 1, 0\)": {"first": holed},
+        r"first must be finite, but row 3 has nan at index \(3, 2, 1, 0\)": {"first": holed},
         r"first must have shape \(runs, times, obstacles, dimensions\)": {"first": one[0]},
         r"second must have shape \(runs, 7, 2, 2\)": {"second": two[:, 1:]},
+        "second must not be empty": {"second": two[:0]},
         "same runs": {"second": one},
         "too short": {"steps": 7},
         "steps must be a whole number": {"steps": 2.5},
@@ -46,3 +47,5 @@ def test_linear_predictor_agrees_with_scikit_learn():
     assert predictor(new[:, :9], 15)[:, 3, 1] == pytest.approx(expected, abs=1e-6)
     with pytest.raises(ConfexError, match="fitted for 20 steps"):
         predictor(new, 21)
+    with pytest.raises(ConfexError, match=r"observed must have shape \(runs, times, obstacles, 2\)"):
+        predictor(new[0], 3)

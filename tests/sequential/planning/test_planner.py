@@ -175,6 +175,13 @@ def test_missions_build_no_solver_and_leave_no_trace(walk, problem, calibration,
     assert np.array_equal(paths[0], paths[2])
 
 
+def test_a_mission_does_not_change_with_the_callers_arrays(walk, problem, calibration):
+    goal, tracks = np.array(walk.goal), walk.still((0, 9), (0, -9))
+    mission = Planner(problem, calibration).run(walk.start, goal, tracks)
+    goal[:], tracks[:] = 0, 0
+    assert (mission.arrived, mission.collided) == (True, False)
+
+
 def test_adaptive_risks_follow_the_delayed_misses(walk, problem, calibration):
     tracks = walk.still((0, 9), (0, -9))
     tracks[1:, 0, 0] = 2
