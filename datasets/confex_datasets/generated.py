@@ -62,10 +62,10 @@ def make_uneven(n: int = 8000, features: int = 4, seed: int = 0) -> Table:
     random = np.random.default_rng(seed)
     centres, sizes = random.normal(0, 1.6, (5, features)), random.uniform(0.6, 1.2, 5)
     slope, bend, noisy = (direction / np.linalg.norm(direction) for direction in random.normal(size=(3, features)))
-    shares = np.array([0.45, 0.27, 0.17, 0.08, 0.03])
+    shares, columns = np.array([0.45, 0.27, 0.17, 0.08, 0.03]), [f"x{j}" for j in range(features)]
 
     def truth(rows: pd.DataFrame) -> Array:
-        x = rows.to_numpy(float)
+        x = rows[columns].to_numpy(float)
         centred = x - shares @ centres
         signal = (centred @ slope + 0.7 * np.sin(1.3 * centred @ bend)) * (0.8 + 3 * expit(1.5 * centred @ noisy))
         apart = (np.linalg.norm(x[:, None] - centres, axis=2) / sizes).min(axis=1) - np.sqrt(features)
@@ -74,7 +74,7 @@ def make_uneven(n: int = 8000, features: int = 4, seed: int = 0) -> Table:
 
     cluster = random.choice(5, n, p=shares)
     points = centres[cluster] + sizes[cluster, None] * random.normal(size=(n, features))
-    rows = pd.DataFrame(points, columns=[f"x{j}" for j in range(features)])
+    rows = pd.DataFrame(points, columns=columns)
     return with_truth(Table(rows, pd.Series(0, index=rows.index, name="y"), 1), truth, seed + 1)
 
 
