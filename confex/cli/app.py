@@ -1,6 +1,8 @@
 """The commands as one program, and how its errors end."""
 
+import atexit
 import functools
+import gc
 import io
 import os
 import sys
@@ -80,6 +82,7 @@ for _command in (demo, init, calibrate, inspect, explain, verify, audit, compare
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting the libraries' objects at exit takes a fifth of a short run
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="confex")

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -102,13 +103,15 @@ def sheets_of(source: Source, dialect: Dialect) -> list[Sheet]:
 
     with _understood(source, dialect):
         with _unpacked(source) as file:
-            start = file.read(8)
+            start = file.read(64)
         if start.startswith(b"PAR1"):
             return [Sheet(partial(guarded, _parquet))]
         if start.startswith(b"\xd0\xcf\x11\xe0"):
             raise ConfexError(f"{source.name} is an old .xls workbook, or has a password. Save it as .xlsx or CSV.")
         if start.startswith(b"PK\x03\x04"):
             return [Sheet(partial(guarded, _worksheet, name), name=name) for name in _sheet_names(source, dialect)]
+        if re.match(rb'\[\s*\{\s*"', start):
+            raise ConfexError(f"{source.name} is one JSON array. Save it as JSON Lines, with an object on each line.")
         if start.startswith(b'{"'):
             return [Sheet(partial(guarded, _json_lines, dialect))]
     return [Sheet(partial(guarded, _delimited, dialect, mark), mark) for mark in dialect.separator or SEPARATORS]

@@ -56,7 +56,8 @@ class Work:
         for line, *_ in chunk:
             self.counts[line[status]] += 1
             if line[status] == "invalid" and not self.first_fault:
-                self.first_fault = f"{names[0]} {line[0]}: {line[reason]}"
+                name = f"row {self.counts.total()}" if line[0] is None else f"{names[0]} {line[0]}"
+                self.first_fault = f"{name}: {line[reason]}"
         self.progress(self.counts.total(), self.job.rows)
 
     def write(self, file: IO[bytes], chunks: Iterable[Chunk]) -> None:

@@ -131,6 +131,11 @@ def test_without_an_id_rows_are_numbered(loans, run, read):
     assert run(f"{EXPLAIN} --id 'Case no'").stdout.startswith("Case no,status,")
 
 
+def test_an_invalid_row_with_no_id_is_named_by_its_number(loans, run):
+    loans.rows.head(2).assign(id=["a", ""], age=[30, "old"]).to_csv("rows.csv", index=False)
+    assert "The first invalid one is row 2: " in run(EXPLAIN, 1).stderr
+
+
 def test_a_table_with_no_rows_gives_a_header(loans, run, read):
     loans.rows.head(0).to_csv("rows.csv", index=False)
     run(f"{EXPLAIN} -o out.csv --report out.html --jobs 2")

@@ -121,8 +121,9 @@ def test_what_is_ambiguous_is_refused_until_it_is_said(explainer, file, content,
         (SAVED["xlsx"][:-40], "cut short"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "old .xls"),
         (gzip.compress(b"a" * 2**23), "over the limit"),
+        (CLEAN.to_json(orient="records", indent=2), "one JSON array"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_broken_file_is_named(explainer, file, content, message):
     with pytest.raises(confex.ConfexError, match=message):
