@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from confex.arrays import Array
-from confex.compiled import inner, kernel
+from confex.compiled import kernel, lean
 from confex.models.ensemble import ZERO
 
 
-@inner
+@lean
 def _goes_left(node: int, value: float, splits: Any) -> bool:
     threshold, missing_left, zero_missing, category, members, single = splits
     if single:

@@ -101,11 +101,29 @@ class Ensemble:
         return len(self.base)
 
     @cached_property
-    def depth(self) -> int:
-        level, depth = self.roots, 0
+    def _lineage(self) -> tuple[Array, int]:
+        tree, level, depth = np.empty(len(self.feature), np.int64), self.roots, 0
+        tree[level] = np.arange(len(level))
         while len(inner := level[self.feature[level] >= 0]):
             level, depth = np.concatenate([self.left[inner], self.right[inner]]), depth + 1
-        return depth
+            tree[level] = np.tile(tree[inner], 2)
+        return tree, depth
+
+    @property
+    def tree(self) -> Array:
+        """(N,): which tree each node is in."""
+        return self._lineage[0]
+
+    @property
+    def depth(self) -> int:
+        return self._lineage[1]
+
+    @cached_property
+    def influence(self) -> Array:
+        """(T, K): each tree's largest effect on each output, as a share of its largest on any."""
+        sizes = np.zeros((len(self.roots), self.output_count))
+        np.maximum.at(sizes, self.tree, np.abs(self.values))
+        return sizes / np.maximum(sizes.max(axis=1, keepdims=True), np.finfo(float).tiny)
 
     @property
     def splits(self) -> tuple[Any, ...]:

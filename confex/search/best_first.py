@@ -13,9 +13,10 @@ from confex.search.task import Incumbent, Outcome, Part
 
 EARLY_GUESSES = 10  # parts that the heuristic visits before any is searched exactly
 CELLS_AT_ONCE = 16  # cells whose boxes are worked out in one step
-# A part whose search has stalled is searched in growing balls, each covering this share of what is left. That gives the
-# other parts their turn, and a useful bound if time runs out.
-STRETCH, LAST_STRETCH = 0.7, 0.15
+# Work grows steeply with the radius. Once a search has stalled, the point to beat is not trusted to be near the best:
+# each part is searched in balls that start at a share of its cost, and grow by a factor. That also gives every part
+# its turn, and a useful bound if time runs out.
+FIRST_SHARE, GROWTH = 0.7, 1.14
 
 
 class Engine(Protocol):
@@ -91,10 +92,8 @@ def divided(part: Part, boxes: Iterable, incumbent: Incumbent, bound: float) -> 
 def trial_radius(part: Part, incumbent: Incumbent) -> float:
     """How far to look. With no point to beat, the ball doubles each time, since a small ball has tight bounds."""
     if incumbent.point is not None:
-        left = incumbent.cutoff - part.bound
-        return (
-            part.bound + STRETCH * left if part.stalled and left > LAST_STRETCH * incumbent.cutoff else incumbent.cutoff
-        )
+        radius = max(part.bound * GROWTH, FIRST_SHARE * incumbent.cutoff)
+        return radius if incumbent.stalled and radius * math.sqrt(GROWTH) < incumbent.cutoff else incumbent.cutoff
     domain = incumbent.task.domain
     per_spread = np.maximum(domain.cost_up, domain.cost_down) * domain.schema.spread
     ends = np.maximum(domain.value_cost(part.box.lower), domain.value_cost(part.box.upper))

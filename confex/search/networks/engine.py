@@ -19,8 +19,9 @@ from confex.search.networks.sieve import DONE, SIMPLE, Problem, one_piece, sift
 from confex.search.task import SEARCH_GAP, Incumbent, Part
 
 GLANCE = 24  # pieces sifted in a box before the other near boxes have had their turn
-SLICE = 50  # pieces between looks at the clock
-PATIENCE = 80  # slices, after which a box counts as stalled
+SLICE = 50  # pieces between looks at the clock,
+SLICE_WEIGHTS = 10**6  # or fewer, so that they pass over no more than this many weights
+PATIENCE = 40  # slices, after which the search counts as stalled
 
 
 class NetworkEngine:
@@ -28,6 +29,7 @@ class NetworkEngine:
         self.incumbent, self.task, self.domain = incumbent, incumbent.task, incumbent.task.domain
         self.programs = Programs(incumbent)
         self.layer = self.programs.layer
+        self.slice = max(min(SLICE, SLICE_WEIGHTS // sum(w.size for w in self.programs.network.weights)), 1)
 
     def guess(self, part: Part) -> list[Part]:
         incumbent = self.incumbent
@@ -72,7 +74,7 @@ class NetworkEngine:
         for slices in itertools.count():
             reach = min(radius, incumbent.cutoff)
             pieces.limits[:] = np.inf, reach - moves.base
-            status = sift(problem, pieces, SLICE if thorough else GLANCE, moves.base, SEARCH_GAP)
+            status = sift(problem, pieces, self.slice if thorough else min(GLANCE, self.slice), moves.base, SEARCH_GAP)
             if pieces.limits[0] < np.inf and not self.programs.offer(best(), region):
                 # The point fails by rounding, so the pieces that it seemed to beat are not ruled out.
                 return left + self.programs.explore(part) if thorough else [part]
@@ -85,10 +87,10 @@ class NetworkEngine:
                 bound = max(part.bound, moves.base + pieces.bound[top])
                 box = domain.meet(moves.within(*pieces.ranges[top]), part.box)
                 left += self.programs.settle(replace(part, bound=bound, box=box), radius)
-            if incumbent.finished or (slices > PATIENCE and not part.stalled and incumbent.point is not None):
+            if incumbent.finished or (slices > PATIENCE and incumbent.stalls()):
                 bound = moves.base + pieces.bound[:top].min(initial=pieces.limits[1])
                 break
-        return [*left, replace(part, bound=max(part.bound, bound), stalled=True)]
+        return [*left, replace(part, bound=max(part.bound, bound))]
 
 
 @functools.cache

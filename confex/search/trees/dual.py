@@ -19,6 +19,7 @@ from confex.search.trees.frames import NODES, STATES, TREES, Stack
 from confex.search.trees.grid import Grid, passes
 
 MOMENTUM = 0.8
+SPLITS, ROOTS, MASKED = range(3)  # places in Scratch.counts
 
 
 class Scratch(NamedTuple):
@@ -29,9 +30,12 @@ class Scratch(NamedTuple):
     scale: Array  # the size of a step in its prices
     velocity: Array  # (nodes, 2): the last step
     slot: Array
-    splits: Array  # the frame's nodes that are not leaves
-    split_count: Array  # how many of them there are, and how many of `masked`
+    price: Array  # (nodes, 2): of passing and of failing
+    weight: Array  # of its tree in the blend
+    roots: Array  # of the trees that count in the blend
+    splits: Array  # their nodes that are not leaves, children first
     masked: Array  # the frame's tests with masks
+    counts: Array  # how many there are of those three
     class_of: Array  # per state
     class_ends: Array  # (d + 1,)
     earned: Array  # per class, and then per slot
@@ -45,6 +49,7 @@ class Scratch(NamedTuple):
     high: Array
     sides: Array  # (2, S), for keep_nodes
     path: Array
+    margins: Array  # (R,), of the point last looked at
 
 
 def new_scratch(grid: Grid, depth: int) -> Scratch:
@@ -52,7 +57,10 @@ def new_scratch(grid: Grid, depth: int) -> Scratch:
     numbers: dict[str, Any] = {
         "value": nodes,
         "scale": nodes,
+        "weight": nodes,
+        "margins": len(grid.base),
         "velocity": (nodes, 2),
+        "price": (nodes, 2),
         "sides": (2, slots),
         "path": (depth + 1, 7),
     }
@@ -60,7 +68,8 @@ def new_scratch(grid: Grid, depth: int) -> Scratch:
     indices = {
         "slot": nodes,
         "splits": nodes,
-        "split_count": 2,
+        "counts": 3,
+        "roots": len(grid.roots),
         "masked": len(grid.cut),
         "class_of": slots,
         "hull": slots,
@@ -79,10 +88,10 @@ def _merge_states(grid: Grid, stack: Stack, f: int, work: Scratch) -> None:
     for j in range(len(work.low)):
         for s in range(work.low[j], work.high[j]):
             class_of[s] = s == work.low[j]  # for now, whether a class begins here
-    for k in range(work.split_count[0]):
+    for k in range(work.counts[SPLITS]):
         if work.slot[work.splits[k] - first] < len(grid.cost):
             class_of[work.slot[work.splits[k] - first]] = 1
-    for k in range(work.split_count[1]):
+    for k in range(work.counts[MASKED]):
         j = grid.variable[work.masked[k]]
         for s in range(work.low[j], work.high[j]):
             class_of[s] = 1
@@ -103,62 +112,100 @@ def _merge_states(grid: Grid, stack: Stack, f: int, work: Scratch) -> None:
 
 
 @lean
-def begin(grid: Grid, stack: Stack, f: int, work: Scratch, row: int) -> float:
-    """Set up the scratch arrays for a frame. Returns the widest range of any tree's leaves."""
-    first, splits, masked, swing = stack.frames[f - 1, NODES], 0, 0, 0.0
-    value, least = work.value, work.velocity[:, 0]
-    for n in range(stack.frames[f, NODES] - 1, first - 1, -1):
+def begin(grid: Grid, stack: Stack, f: int, work: Scratch) -> None:
+    """Give each split of a frame its slot."""
+    first, splits, masked = stack.frames[f - 1, NODES], 0, 0
+    for n in range(first, stack.frames[f, NODES]):
         t, i = stack.test[n], n - first
-        if t < 0:
-            value[i] = least[i] = grid.values[stack.origin[n], row]
-            continue
-        other = stack.failed[n] - first
-        value[i], least[i] = max(value[i + 1], value[other]), min(least[i + 1], least[other])
-        root = np.sqrt(value[i] - least[i])
-        work.scale[i] = root * np.sqrt(root)  # steps grow with the range of the leaves below, to the power 3/4
-        work.splits[splits], work.slot[i] = n, grid.cut[t] if grid.mask[t] < 0 else len(grid.cost) + t
-        splits, swing = splits + 1, max(swing, value[i] - least[i])
-        if grid.mask[t] >= 0 and work.passing[work.slot[i]] >= 0:
-            work.masked[masked], work.passing[work.slot[i]] = t, -1.0
-            masked += 1
-    work.split_count[0], work.split_count[1] = splits, masked
+        if t >= 0:
+            work.splits[splits], work.slot[i] = n, grid.cut[t] if grid.mask[t] < 0 else len(grid.cost) + t
+            splits += 1
+            if grid.mask[t] >= 0 and work.passing[work.slot[i]] >= 0:
+                work.masked[masked], work.passing[work.slot[i]] = t, -1.0
+                masked += 1
+    work.counts[SPLITS], work.counts[MASKED] = splits, masked
     _merge_states(grid, stack, f, work)
     for k in range(masked):
         work.passing[len(grid.cost) + work.masked[k]] = 0.0
     for k in range(splits):
         i = work.splits[k] - first
-        work.velocity[i, 0] = work.velocity[i, 1] = 0.0
         if work.slot[i] < len(grid.cost):
             work.slot[i] = work.class_of[work.slot[i]]
+
+
+@lean
+def blended(margins: Array, blend: Array) -> float:
+    total = 0.0
+    for r in range(len(blend)):
+        total += margins[r] * blend[r]
+    return total
+
+
+@lean
+def weigh(grid: Grid, stack: Stack, f: int, work: Scratch) -> float:
+    """Take up the trees that the frame's blend depends on. Returns the widest range of any one's leaves."""
+    first, end, splits, trees, swing = stack.frames[f - 1, NODES], stack.frames[f, NODES], 0, 0, 0.0
+    value, least, blend = work.value, work.velocity[:, 0], stack.blend[f]
+    for k in range(stack.frames[f, TREES] - 1, stack.frames[f - 1, TREES] - 1, -1):
+        root = stack.roots[k]
+        weight = blended(grid.influence[grid.tree[stack.origin[root]]], blend)
+        if weight > 0:
+            work.roots[trees], trees = root, trees + 1
+            for n in range(end - 1, root - 1, -1):
+                i = n - first
+                if stack.test[n] < 0:
+                    value[i] = least[i] = blended(grid.values[stack.origin[n]], blend)
+                    continue
+                other = stack.failed[n] - first
+                value[i], least[i] = max(value[i + 1], value[other]), min(least[i + 1], least[other])
+                half = np.sqrt((value[i] - least[i]) / weight)
+                work.scale[i] = weight * half * np.sqrt(half)  # steps grow with the range below, to the power 3/4
+                work.splits[splits], splits = n, splits + 1
+                work.price[i, 0], work.price[i, 1] = stack.price[n, 0] * weight, stack.price[n, 1] * weight
+                work.weight[i] = weight
+            swing = max(swing, value[root - first] - least[root - first])
+        end = root
+    for k in range(splits):
+        work.velocity[work.splits[k] - first, 0] = work.velocity[work.splits[k] - first, 1] = 0.0
+    work.counts[SPLITS], work.counts[ROOTS] = splits, trees
     return swing
+
+
+@lean
+def keep_prices(stack: Stack, f: int, work: Scratch) -> None:
+    """Store the prices per unit of their tree's weight, so that they suit any other blend."""
+    for k in range(work.counts[SPLITS]):
+        n = work.splits[k]
+        i = n - stack.frames[f - 1, NODES]
+        stack.price[n, 0], stack.price[n, 1] = work.price[i, 0] / work.weight[i], work.price[i, 1] / work.weight[i]
 
 
 @lean
 def trees_and_earnings(grid: Grid, stack: Stack, f: int, work: Scratch) -> float:
     """Fill in `value` and `earned`, and return the part of the bound that does not depend on the states."""
-    first, value, earned, price = stack.frames[f - 1, NODES], work.value, work.earned, stack.price
+    first, value, earned, price = stack.frames[f - 1, NODES], work.value, work.earned, work.price
     for c in range(work.class_ends[-1]):
         earned[c] = work.share[c] = 0.0
-    for k in range(work.split_count[1]):
+    for k in range(work.counts[MASKED]):
         earned[len(grid.cost) + work.masked[k]] = 0.0
     total = 0.0
-    for k in range(work.split_count[0]):  # children come before their parents
-        n = work.splits[k]
-        value[n - first] = max(value[n + 1 - first] - price[n, 0], value[stack.failed[n] - first] - price[n, 1])
-        total += price[n, 0]
-        earned[work.slot[n - first]] += price[n, 1] - price[n, 0]
+    for k in range(work.counts[SPLITS]):  # children come before their parents
+        i = work.splits[k] - first
+        value[i] = max(value[i + 1] - price[i, 0], value[stack.failed[i + first] - first] - price[i, 1])
+        total += price[i, 0]
+        earned[work.slot[i]] += price[i, 1] - price[i, 0]
     for j in range(len(work.low)):
         running = 0.0
         for c in range(work.class_ends[j], work.class_ends[j + 1]):
             running += earned[c]
             earned[c] = running
-    for k in range(work.split_count[1]):
+    for k in range(work.counts[MASKED]):
         t = work.masked[k]
         for i in range(stack.ends[f, grid.variable[t]], stack.ends[f, grid.variable[t] + 1]):
             if not passes(grid, t, stack.states[i]):
                 earned[work.class_of[stack.states[i]]] += earned[len(grid.cost) + t]
-    for k in range(stack.frames[f - 1, TREES], stack.frames[f, TREES]):
-        total += value[stack.roots[k] - first]
+    for k in range(work.counts[ROOTS]):
+        total += value[work.roots[k] - first]
     return total
 
 
@@ -226,7 +273,7 @@ def passing_shares(grid: Grid, stack: Stack, f: int, work: Scratch, weight: floa
             passing[c] = running
             usually[c] += weight * (running - usually[c])
             running += work.share[c]
-    for k in range(work.split_count[1]):
+    for k in range(work.counts[MASKED]):
         t, running = work.masked[k], 0.0
         for i in range(stack.ends[f, grid.variable[t]], stack.ends[f, grid.variable[t] + 1]):
             if passes(grid, t, stack.states[i]):
@@ -239,24 +286,25 @@ def passing_shares(grid: Grid, stack: Stack, f: int, work: Scratch, weight: floa
 def step(grid: Grid, stack: Stack, f: int, work: Scratch, fall: float) -> None:
     """Move the prices along the subgradient, with momentum, as far as would lower a linear bound by `fall`."""
     first = stack.frames[f - 1, NODES]
-    price, value, velocity, scale = stack.price, work.value, work.velocity, work.scale
-    for k in range(stack.frames[f - 1, TREES], stack.frames[f, TREES]):
-        n = stack.roots[k]
-        while stack.test[n] >= 0:
-            fails = value[n + 1 - first] - price[n, 0] < value[stack.failed[n] - first] - price[n, 1]
-            velocity[n - first, 1 if fails else 0] += 1 / MOMENTUM
-            n = stack.failed[n] if fails else n + 1
+    price, value, velocity, scale = work.price, work.value, work.velocity, work.scale
+    for k in range(work.counts[ROOTS]):
+        i = work.roots[k] - first
+        while stack.test[i + first] >= 0:
+            other = stack.failed[i + first] - first
+            fails = value[i + 1] - price[i, 0] < value[other] - price[i, 1]
+            velocity[i, 1 if fails else 0] += 1 / MOMENTUM
+            i = other if fails else i + 1
     norm, widest = 0.0, 1e-200
-    for k in range(work.split_count[0]):
-        n = work.splits[k]
-        passing = work.passing[work.slot[n - first]]
+    for k in range(work.counts[SPLITS]):
+        i = work.splits[k] - first
+        passing = work.passing[work.slot[i]]
         for side in range(2):
-            pull = MOMENTUM * velocity[n - first, side] - (1 - passing if side else passing)
-            pull = pull if pull > 0 or price[n, side] > 0 else 0.0
-            velocity[n - first, side] = pull
-            norm, widest = norm + pull * pull * scale[n - first], max(widest, scale[n - first])
+            pull = MOMENTUM * velocity[i, side] - (1 - passing if side else passing)
+            pull = pull if pull > 0 or price[i, side] > 0 else 0.0
+            velocity[i, side] = pull
+            norm, widest = norm + pull * pull * scale[i], max(widest, scale[i])
     length = fall / max(norm, widest / 100)
-    for k in range(work.split_count[0]):
-        n = work.splits[k]
+    for k in range(work.counts[SPLITS]):
+        i = work.splits[k] - first
         for side in range(2):
-            price[n, side] = max(price[n, side] + length * scale[n - first] * velocity[n - first, side], 0.0)
+            price[i, side] = max(price[i, side] + length * scale[i] * velocity[i, side], 0.0)

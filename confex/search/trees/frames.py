@@ -20,6 +20,7 @@ class Stack(NamedTuple):
     frames: Array
     bound: Array  # per frame: nothing valid in it costs less
     base: Array  # (frames, R): the trees that no longer vary
+    blend: Array  # (frames, R): the weight of each margin in the one that is bounded
     ends: Array  # (frames, d + 1): where each variable's states lie in `states`, cheapest first
     states: Array
     roots: Array
@@ -38,6 +39,7 @@ def new_stack(grid: Grid, radius: float, frames: int, nodes: int) -> Stack:
     stack = Stack(
         np.zeros((frames, 7), np.int64),
         np.zeros(frames),
+        np.zeros((frames, len(grid.base))),
         np.zeros((frames, len(grid.base))),
         np.zeros((frames, d + 1), np.int64),
         np.empty(frames * len(alive), np.int64),
@@ -94,6 +96,18 @@ def keep_states(grid: Grid, stack: Stack, f: int, side: bool, anchor: Array) -> 
                 size += 1
     stack.ends[f, len(anchor)] = stack.frames[f, STATES] = size
     return base
+
+
+@lean
+def margins_within(grid: Grid, stack: Stack, f: int, point: Array, margins: Array) -> None:
+    """The margins at a point of frame f's ball, from the little that is left of the trees. Rounding may differ."""
+    assign(margins, stack.base[f])
+    for k in range(stack.frames[f - 1, TREES], stack.frames[f, TREES]):
+        n = stack.roots[k]
+        while stack.test[n] >= 0:
+            n = n + 1 if passes(grid, stack.test[n], point[grid.variable[stack.test[n]]]) else stack.failed[n]
+        for r in range(len(margins)):
+            margins[r] += grid.values[stack.origin[n], r]
 
 
 @lean

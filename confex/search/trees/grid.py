@@ -17,6 +17,8 @@ class Grid(NamedTuple):
     failed: Array
     values: Array
     base: Array
+    tree: Array  # see `Ensemble`
+    influence: Array
     starts: Array
     variable: Array
     cut: Array
@@ -37,15 +39,21 @@ def passes(grid: Grid, t: int, state: int) -> bool:
     return grid.masks[grid.mask[t] + state - grid.starts[grid.variable[t]]]
 
 
+@lean
+def leaf_at(grid: Grid, node: int, point: Array) -> int:
+    while grid.test[node] >= 0:
+        t = grid.test[node]
+        node = grid.passed[node] if passes(grid, t, point[grid.variable[t]]) else grid.failed[node]
+    return node
+
+
 @inner
 def margins_at(grid: Grid, point: Array) -> Array:
     margins = grid.base.copy()
-    for node in grid.roots:
-        while grid.test[node] >= 0:
-            t = grid.test[node]
-            node = grid.passed[node] if passes(grid, t, point[grid.variable[t]]) else grid.failed[node]
+    for root in grid.roots:
+        leaf = leaf_at(grid, root, point)
         for r in range(len(margins)):
-            margins[r] += grid.values[node, r]
+            margins[r] += grid.values[leaf, r]
     return margins
 
 

@@ -5,103 +5,134 @@ import time
 import numpy as np
 
 from confex.arrays import Array
-from confex.compiled import inner, kernel
-from confex.search.trees.grid import Grid, cost_of, least, margin_at, passes
+from confex.compiled import inner, kernel, lean
+from confex.search.trees.grid import Grid, assign, cost_of, leaf_at, margin_at, passes
 
 MOST_PICKS = 60
 DESCENTS = 2
 SHORTER = 1 - 1e-9  # a saving below this share is rounding
 
 
+@lean
+def _vary(grid: Grid, point: Array, node: int, home: int, waiting: Array, rises: Array) -> None:
+    """Add to `rises` how the leaf below `node` differs from `home`, as its variable runs over `waiting[0, 1:]`."""
+    j, size = grid.variable[grid.test[node]], 1
+    waiting[0, 0] = node
+    while size:
+        size -= 1
+        node, low, high = waiting[size, 0], waiting[size, 1], waiting[size, 2]
+        while grid.test[node] >= 0:
+            t = grid.test[node]
+            own = grid.variable[t] == j
+            side = passes(grid, t, low if own else point[grid.variable[t]])
+            if own:
+                end = grid.cut[t] if side else high
+                if grid.mask[t] >= 0:
+                    end = low + 1
+                    while end < high and passes(grid, t, end) == side:
+                        end += 1
+                if low < end < high:
+                    waiting[size, 0], waiting[size, 1], waiting[size, 2] = node, end, high
+                    size, high = size + 1, end
+            node = grid.passed[node] if side else grid.failed[node]
+        for r in range(len(grid.base) if node != home else 0):
+            rise = grid.values[node, r] - grid.values[home, r]
+            rises[low + j, r] += rise
+            rises[high + j, r] -= rise
+
+
 @inner
-def profile(grid: Grid, point: Array, j: int, limit: float) -> tuple[int, Array]:
-    """A first state, and the margins as variable j alone moves over those from it on that cost at most `limit`."""
-    first, last = grid.starts[j], grid.starts[j + 1]
-    while first < point[j] and not grid.cost[first] <= limit:
-        first += 1
-    while last > point[j] + 1 and not grid.cost[last - 1] <= limit:
-        last -= 1
-    rises = np.zeros((last - first + 1, len(grid.base)))
-    waiting = np.empty((last - first + 1, 3), np.int64)  # the waiting ranges never overlap
-    for root in grid.roots:
-        waiting[0, 0], waiting[0, 1], waiting[0, 2] = root, first, last
-        size = 1
-        while size:
-            size -= 1
-            node, low, high = waiting[size, 0], waiting[size, 1], waiting[size, 2]
-            while grid.test[node] >= 0:
-                t = grid.test[node]
-                own = grid.variable[t] == j
-                side = passes(grid, t, low if own else point[grid.variable[t]])
-                if own:
-                    end = grid.cut[t] if side else high
-                    if grid.mask[t] >= 0:
-                        end = low + 1
-                        while end < high and passes(grid, t, end) == side:
-                            end += 1
-                    if low < end < high:
-                        waiting[size, 0], waiting[size, 1], waiting[size, 2] = node, end, high
-                        size, high = size + 1, end
-                node = grid.passed[node] if side else grid.failed[node]
+def _shortfalls(grid: Grid, point: Array, limits: Array) -> Array:
+    """For each state, how far the margins fall short in all if its variable alone moves there.
+
+    It is infinite for a state that costs more than its variable's limit, in `limits` (d,).
+    """
+    d, count = len(point), len(grid.cost)
+    first, last, seen_in = np.empty(d, np.int64), np.empty(d, np.int64), np.full(d, -1)
+    rises = np.empty((count + d, len(grid.base)))  # from one state to the next, with a spare line for each variable
+    for j in range(d):
+        first[j], last[j] = grid.starts[j], grid.starts[j + 1]
+        while first[j] < point[j] and not grid.cost[first[j]] <= limits[j]:
+            first[j] += 1
+        while last[j] > point[j] + 1 and not grid.cost[last[j] - 1] <= limits[j]:
+            last[j] -= 1
+        for s in range(first[j], last[j] + 1):
             for r in range(len(grid.base)):
-                rises[low - first, r] += grid.values[node, r]
-                rises[high - first, r] -= grid.values[node, r]
-    margins, running = np.empty(last - first), grid.base.copy()
-    for s in range(last - first):
-        for r in range(len(running)):
-            running[r] += rises[s, r]
-        margins[s] = running[least(running)]
-    return first, margins
+                rises[s + j, r] = 0.0
+    margins, waiting = grid.base.copy(), np.empty((count + 1, 3), np.int64)  # the waiting ranges never overlap
+    for root in grid.roots:
+        node, home = root, leaf_at(grid, root, point)
+        for r in range(len(margins)):
+            margins[r] += grid.values[home, r]
+        while node != home:
+            t = grid.test[node]
+            j = grid.variable[t]
+            if seen_in[j] != root and (grid.mask[t] >= 0 or first[j] < grid.cut[t] < last[j]):
+                seen_in[j], waiting[0, 1], waiting[0, 2] = root, first[j], last[j]
+                _vary(grid, point, node, home, waiting, rises)
+            node = grid.passed[node] if passes(grid, t, point[j]) else grid.failed[node]
+    shortfalls, running = np.full(count, np.inf), margins.copy()
+    for j in range(d):
+        assign(running, margins)
+        for s in range(first[j], last[j]):
+            total = 0.0
+            for r in range(len(running)):
+                running[r] += rises[s + j, r]
+                total += max(grid.floor - running[r], 0.0) ** 2
+            if grid.cost[s] <= limits[j] or s == point[j]:
+                shortfalls[s] = np.sqrt(total)
+    return shortfalls
 
 
 @kernel
 def climb(grid: Grid, point: Array, radius: float, held: int) -> bool:
     """Take the change that gains most per cost until the margin is reached, leaving variable `held` alone."""
-    margin = margin_at(grid, point)
+    limits = np.empty(len(point))
     for _ in range(MOST_PICKS):
-        if margin >= grid.floor:
-            return True
         spare, changes = radius - cost_of(grid, point), 0
         for state in point:
             changes += grid.cost[state] > 0
+        for j in range(len(point)):
+            paid = grid.cost[point[j]]
+            limits[j] = -1.0 if j == held or (paid == 0 and changes >= grid.max_changes) else min(paid + spare, 1e300)
+        shortfalls = _shortfalls(grid, point, limits)
         best, best_variable, best_state = 0.0, -1, -1
         for j in range(len(point)):
             paid = grid.cost[point[j]]
-            if j == held or (paid == 0 and changes >= grid.max_changes):
-                continue
-            first, margins = profile(grid, point, j, min(paid + spare, 1e300))
-            for s in range(len(margins)):
-                extra, gain = grid.cost[first + s] - paid, min(margins[s], grid.floor) - margin
+            for s in range(grid.starts[j], grid.starts[j + 1]):
+                extra, gain = grid.cost[s] - paid, shortfalls[point[j]] - shortfalls[s]
                 if extra < spare and gain > 1e-12:
                     worth = gain / max(extra, 1e-12)
-                    if paid == 0 and changes + 1 == grid.max_changes and margins[s] < grid.floor:
+                    if paid == 0 and changes + 1 == grid.max_changes and shortfalls[s] > 0:
                         worth = gain * 1e-12  # the last change should finish the job
                     if worth > best:
-                        best, best_variable, best_state = worth, j, first + s
+                        best, best_variable, best_state = worth, j, s
         if best_variable < 0:
-            return False
+            break
         point[best_variable] = best_state
-        margin = margin_at(grid, point)
-    return margin >= grid.floor
+        if shortfalls[best_state] == 0:
+            break
+    return margin_at(grid, point) >= grid.floor
 
 
 @kernel
 def trim(grid: Grid, point: Array) -> None:
     """Take back whatever the margin allows, the largest saving first."""
+    limits = np.empty(len(point))
     while True:
+        for j in range(len(point)):
+            limits[j] = grid.cost[point[j]]
+        shortfalls = _shortfalls(grid, point, limits)
         best, best_variable, best_state = 0.0, -1, -1
         for j in range(len(point)):
-            paid = grid.cost[point[j]]
-            if paid > 0:
-                first, margins = profile(grid, point, j, paid)
-                for s in range(len(margins)):
-                    if margins[s] >= grid.floor and paid * SHORTER - grid.cost[first + s] > best:
-                        best, best_variable, best_state = paid * SHORTER - grid.cost[first + s], j, first + s
+            for s in range(grid.starts[j], grid.starts[j + 1]):
+                if shortfalls[s] == 0 and limits[j] * SHORTER - grid.cost[s] > best:
+                    best, best_variable, best_state = limits[j] * SHORTER - grid.cost[s], j, s
         if best_variable < 0:
             return
         before = point[best_variable]
         point[best_variable] = best_state
-        if margin_at(grid, point) < grid.floor:  # the profile adds in another order, and a tie fell the other way
+        if margin_at(grid, point) < grid.floor:  # the shortfalls add in another order, and a tie fell the other way
             point[best_variable] = before
             return
 

@@ -1,0 +1,92 @@
+"""Links, for a search that knows only the costs of states.
+
+Where a link holds, `cost >= cost + price * excess` for any price of zero or more, and the right side is again a sum
+over the variables. At the price of mending the box's cheapest point, that bound is exact for most points near it.
+Where it is not, the box is split, and each half gets a price of its own.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from confex.arrays import Array
+from confex.features import Box, Domain
+from confex.search.trees.posing import Posed
+
+UNDERPRICED = 1 - 1e-9  # so that every move still costs something, and counts as a change
+
+
+@dataclass(frozen=True)
+class Mended:
+    point: Array
+    link: int  # the one that cost most to mend
+    price: float  # what its last unit cost
+
+
+def mended(domain: Domain, box: Box, point: Array) -> Mended:
+    """Close each link in turn by the moves of numbers that do most for their cost. That may not be enough."""
+    point, dearest = point.copy(), (0.0, 0, 0.0)
+    for k in range(len(domain.links.limit)):
+        weights = domain.links.numbers[k]
+        if (excess := domain.link_excess(point)[k]) <= 0 or not len(own := weights.nonzero()[0]):
+            continue
+        prices = np.where(weights > 0, domain.cost_down, domain.cost_up)[own] / np.abs(weights[own])
+        own, prices = own[np.argsort(prices)], np.sort(prices)
+        down = weights[own] > 0
+        room = weights[own] * (point[own] - np.where(down, box.lower[own], box.upper[own]))
+        closed = np.clip(excess - (room.cumsum() - room), 0.0, room)
+        moved = point[own] - closed / weights[own]
+        moved = np.where(down, domain.on_grid(moved, own, -1), domain.on_grid(moved, own, 1))
+        point[own] = np.clip(moved, box.lower[own], box.upper[own])
+        dearest = max(dearest, (closed @ prices, k, prices[closed > 0].max(initial=0.0)))
+    return Mended(point, *dearest[1:])
+
+
+def priced(posed: Posed) -> Posed:
+    """The same box, with the dearest link's excess added to the cost of each state."""
+    domain, grid, owner = posed.domain, posed.grid, posed.owner
+    mend = mended(domain, posed.box, posed.values[posed.home])
+    if not (price := mend.price * UNDERPRICED):
+        return posed
+    live = np.isfinite(grid.cost)
+    values = np.where(live, [posed.values, posed.low, posed.high], 0.0)
+    totals = (domain.value_cost(values, owner) + price * domain.links.numbers[mend.link, owner] * values).min(axis=0)
+    totals[domain.schema.is_choice[owner]] += price * domain.links.levels[mend.link]
+    totals[~live] = np.inf
+    least, paid = np.minimum.reduceat(totals, grid.starts[:-1]), grid.cost[posed.home]
+    cost = totals - least[owner] + paid[owner]
+    miscounted = int(np.count_nonzero(cost[posed.home][paid == 0]))  # staying there now looks like a change
+    grid = grid._replace(cost=cost, max_changes=grid.max_changes + miscounted)
+    return replace(posed, grid=grid, offset=float((least - paid).sum() - price * domain.links.limit[mend.link]))
+
+
+def linked(domain: Domain) -> Array:
+    """The variables that any link reads."""
+    schema, links = domain.schema, domain.links
+    return np.union1d(np.flatnonzero(links.numbers.any(axis=0)), schema.level_variable[links.levels.any(axis=0)])
+
+
+def halves(posed: Posed, point: Array) -> list[Box]:
+    """Split a linked variable between two states, so that the halves price `point` better. None has two: no halves.
+
+    The first choice parts the point from where the links would take it, and the next from the box's cheapest point.
+    """
+    domain, values, options = posed.domain, posed.values[point], []
+    goal = mended(domain, posed.box, values).point
+    reachable = bool((domain.link_excess(goal) <= 0).all())
+    for j in linked(domain).tolist():
+        states = posed.live_states(j)
+        here, home = np.searchsorted(states, [point[j], posed.home[j]])
+        there = max(np.searchsorted(posed.low[states], goal[j], side="right") - 1, 0)
+        size = 1 / domain.schema.spread[j]
+        if reachable and there != here:
+            options.append((2, size * abs(goal[j] - values[j]), j, there + (there < here)))
+        elif here != home:
+            options.append((1, size * abs(values[j] - posed.values[posed.home[j]]), j, here + (here < home)))
+        elif len(states) > 1:
+            options.append((0, -size * abs(goal[j] - values[j]), j, here or 1))
+    if not options:
+        return []
+    *_, j, first = max(options)
+    below, above = posed.live_states(j)[first - 1 : first + 1]
+    return [domain.cut(posed.box, j, upper=posed.high[below]), domain.cut(posed.box, j, lower=posed.low[above])]

@@ -1,0 +1,66 @@
+"""One box of a row's domain as a grid of states, and the way back from a point of the grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from confex.arrays import Array
+from confex.features import Box, Domain
+from confex.models import Ensemble, Model
+from confex.search.trees.grid import Grid
+
+
+@dataclass(frozen=True)
+class Posed:
+    """Within the box, state s runs from `low[s]` to `high[s]`, and is nearest at `values[s]`.
+
+    A valid point costs at least `offset` more than its states do in the grid.
+    """
+
+    domain: Domain
+    box: Box
+    grid: Grid
+    owner: Array  # each state's variable
+    low: Array
+    high: Array
+    values: Array
+    home: Array  # the states of the box's cheapest point
+    offset: float = 0.0
+
+    def box_of(self, point: Array) -> Box:
+        """The part of the box that the trees cannot tell from `point`."""
+        return self.domain.cut(self.box, slice(None), self.low[point], self.high[point])
+
+    def live_states(self, j: int) -> Array:
+        return ((self.owner == j) & np.isfinite(self.grid.cost)).nonzero()[0]
+
+
+class Poser:
+    """What all the boxes of one row share."""
+
+    def __init__(self, model: Model, domain: Domain) -> None:
+        assert isinstance(model.function, Ensemble) and model.states is not None
+        self.domain, self.ensemble, self.states = domain, model.function, model.states
+        missing = domain.schema.missing(domain.values)
+        self.forced = np.full(len(self.states.cut), -1, dtype=np.int8)
+        if missing.any():
+            self.forced[:] = np.where(missing[self.states.variable], model.passed_at(domain.values), -1)
+        self.low, self.high = domain.inside(self.states.lower, self.states.upper, self.states.owner)
+        self.level_states = self.states.starts[domain.schema.level_variable] + domain.schema.level_index
+        self.low[self.level_states] = self.high[self.level_states] = domain.schema.level_index
+
+    def posed(self, box: Box, floor: float) -> Posed:
+        domain, states, trees, owner = self.domain, self.states, self.ensemble, self.states.owner
+        low, high = np.maximum(self.low, box.lower[owner]), np.minimum(self.high, box.upper[owner])
+        anchor = domain.nearest(box)
+        home = ((states.lower <= anchor[owner]) & (anchor[owner] < states.upper)).nonzero()[0]
+        low[home], high[home] = np.minimum(low[home], anchor), np.maximum(high[home], anchor)
+        values, empty = np.minimum(np.maximum(domain.origin[owner], low), high), low > high
+        empty[self.level_states] = ~box.allowed
+        cost = np.where(empty, np.inf, domain.value_cost(np.where(empty, 0.0, values), owner))
+        grid = Grid(
+            trees.roots, states.test, states.passed, states.failed, trees.values, trees.base, trees.tree,
+            trees.influence, states.starts, states.variable, states.cut, states.mask, states.masks, self.forced, cost,
+            len(anchor) if domain.max_changes is None else int(domain.max_changes), floor,
+        )  # fmt: skip
+        return Posed(domain, box, grid, owner, low, high, values, home)
