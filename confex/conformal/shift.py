@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ TRIMMED = 0.005
 SUREST = 1e-12
 LARGEST_LOG_ODDS = -math.log(SUREST)
 ITERATIONS = 1000
+# Each term that is fitted adds about 1 / n + 1 / m to the variance of a log weight. Past this much in all, and past a
+# few terms, the fit would memorise the rows, so only the terms that have clearly shifted are kept.
+MOST_NOISE, FEW_TERMS = 0.1, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,11 @@ class _Terms:
     upper: Floats
     centre: Floats
     spread: Floats
+    kept: Any = field(default_factory=lambda: slice(None))
 
     def __call__(self, rows: Floats) -> Floats:
         standard = (np.clip(rows, self.lower, self.upper) - self.centre) / self.spread
-        return np.hstack([standard, standard**2])
+        return np.hstack([standard, standard**2])[:, self.kept]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +90,7 @@ def density_ratio(rows: ArrayLike, new_rows: ArrayLike, *, classifier: Any = Non
     pooled, is_new = np.vstack([old, new]), np.arange(len(old) + len(new)) >= len(old)
     odds: Callable[[Floats], Floats]
     if classifier is None:
-        terms = _terms(old, new)
+        terms = _screened(_terms(old, new), old, new)
         fitted = LogisticRegression(max_iter=ITERATIONS).fit(terms(pooled), is_new)
         odds = _QuadraticOdds(terms, fitted.coef_[0], float(fitted.intercept_[0]))
     elif hasattr(classifier, "predict_proba"):
@@ -101,6 +105,16 @@ def _terms(old: Floats, new: Floats) -> _Terms:
     upper = np.maximum(*(np.quantile(sample, 1 - TRIMMED, axis=0) for sample in (old, new)))
     trimmed = np.clip(np.vstack([old, new]), lower, upper)
     return _Terms(lower, upper, trimmed.mean(axis=0), np.where(upper > lower, trimmed.std(axis=0), 1))
+
+
+def _screened(terms: _Terms, old: Floats, new: Floats) -> _Terms:
+    before, after = terms(old), terms(new)
+    count, noise = before.shape[1], 1 / len(old) + 1 / len(new)
+    if count <= FEW_TERMS or count * noise <= MOST_NOISE:
+        return terms
+    spread = np.maximum(np.vstack([before, after]).std(axis=0), SUREST)
+    z = np.abs(before.mean(axis=0) - after.mean(axis=0)) / (spread * math.sqrt(noise))
+    return replace(terms, kept=z >= min(math.sqrt(2 * math.log(count)), z.max()))  # the most that chance gives
 
 
 def effective_sample_size(weights: ArrayLike) -> float:

@@ -47,6 +47,19 @@ def test_weights_restore_the_coverage_that_a_shift_takes():
     assert 0.885 < estimated < 0.92
 
 
+def test_hundreds_of_columns_are_not_memorised():
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(5):
+        old, new = rng.normal(size=(2, 1000, 500))
+        new[:, 0] += 1
+        y, new_y = (np.exp(x[:, 0] / 2) * rng.normal(size=1000) for x in (old, new))
+        ratio = density_ratio(old, new)
+        upper = calibrate_intervals(0 * y, y, weights=ratio(old)).predict(0 * y, weights=ratio(new))[:, 1]
+        assert np.isfinite(upper).mean() > 0.95
+        shares.append(np.mean(abs(new_y) <= upper))
+    assert 0.87 < np.mean(shares) < 0.93
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
