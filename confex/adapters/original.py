@@ -1,8 +1,9 @@
 """The user's own model, called as the user would call it."""
 
+import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,18 @@ class Original:
     template: pd.DataFrame
     named: bool  # whether the model is given a frame, not an array
     threshold: tuple[int, float] | None = None  # a class, and the probability from which it is predicted
+    witness: tuple[Array, Array] | None = None  # a typical row's values (1, d), and the responses at calibration
+    seconds: float = 0.0  # that a call on one row takes
+
+    def witnessed(self, typical: Array) -> "Original":
+        start, responses = time.perf_counter(), self.responses(self.table(typical[None]))
+        return replace(self, witness=(typical[None], responses), seconds=time.perf_counter() - start)
+
+    def has_changed(self) -> bool:
+        """Whether the model now answers otherwise than when it was witnessed, as after being trained again."""
+        assert self.witness is not None
+        then, now = self.witness[1], self.responses(self.table(self.witness[0]))
+        return then.shape != now.shape or not np.allclose(then, now, rtol=1e-6, atol=0)
 
     @cached_property
     def _columns(self) -> list[tuple[Name, Any, Array]]:
@@ -78,4 +91,4 @@ class Original:
         if self.core.run is not None:
             return self.responses(table).argmax(axis=1)
         index = {label: i for i, label in enumerate(classes)}
-        return np.array([index[label] for label in self._call("predict", table).tolist()])
+        return np.array([index.get(label, -1) for label in self._call("predict", table).tolist()])

@@ -135,16 +135,21 @@ class Neighbourhoods:
         return int(tally.cases.sum()), lower, tally.fitted(own, True)
 
     def supported(self, probability: float) -> tuple[Array, Array, Array]:
-        """For each leaf, two ways for the interval's lower end to reach `probability`: margins (2, C), boxes (2, C, d).
+        """For each leaf, the ways for the interval's lower end to reach `probability`: margins (K + 1, C) and boxes
+        (K + 1, C, d). The margin is infinite where a way is closed, or adds nothing to another.
 
-        The first is within a rung's box. The second is anywhere, with a margin that makes up for the discount.
+        The first K are within a high enough rung's box. The last is anywhere, with a margin that makes up for the
+        discount.
         """
         ways = (probability, True), (probability / LEAST_KEPT, False)
-        floors = np.array([[tally.least_margin(*way) for way in ways] for tally in self._tallies])
-        rung = (self.rungs < floors[:, :1]).sum(axis=1)[self.place]
-        everywhere = np.full(self.partition.lower.shape, np.inf)
-        lower, upper = [self.lower[self.place, rung], -everywhere], [self.upper[self.place, rung], everywhere]
-        return floors[self.place].T, np.array(lower), np.array(upper)
+        boxed, anywhere = np.array([[tally.least_margin(*way) for tally in self._tallies] for way in ways])
+        everywhere = np.full_like(self.lower[:, :1], np.inf)
+        lower, upper = np.hstack([self.lower, -everywhere]), np.hstack([self.upper, everywhere])
+        floors = np.column_stack([np.where(self.rungs >= boxed[:, None], boxed[:, None], np.inf), anywhere])
+        for k in range(RUNGS - 1, -1, -1):
+            covers = (lower <= lower[:, [k]]).all(axis=2) & (upper >= upper[:, [k]]).all(axis=2)
+            floors[(covers & (floors <= floors[:, [k]])).sum(axis=1) > 1, k] = np.inf
+        return floors[self.place].T, lower[self.place].swapaxes(0, 1), upper[self.place].swapaxes(0, 1)
 
 
 def _ladder(points: Array, movable: Array, tally: Tally) -> tuple[Array, Array, Array]:

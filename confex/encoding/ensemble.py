@@ -1,7 +1,7 @@
 """A tree ensemble as rows of a program: a column for each leaf in reach, and a binary for each threshold."""
 
 import numpy as np
-from confex_solvers import Builder
+from confex_solvers import Builder, check_clock
 
 from confex.arrays import Array
 from confex.encoding.effects import exact_effects
@@ -35,6 +35,7 @@ def add_ensemble(builder: Builder, model: Model, moves: Moves, clear: bool) -> A
     spans: list[tuple[int, int]] = []
     splits: list[tuple[Test, int, int, int]] = []
     for root in ensemble.roots:
+        check_clock(builder.deadline)
         begun = len(leaves)
         waiting: list[int | list] = [int(root)]
         while waiting:  # depth first, so that the leaves under a node are consecutive
@@ -75,9 +76,8 @@ class _Aligned:
         moves.add_to(builder)
         self.states, self.moves = states, moves
         self.at_anchor = model.passed_at(moves.domain.seen(moves.anchor))
-        self.reachable: dict[
-            int, tuple[Array, Array, Array]
-        ] = {}  # by number: its states, and their two kinds of column
+        self.known: dict[int, Test] = {}
+        self.reachable: dict[int, tuple[Array, ...]] = {}  # by number: its states, and their two kinds of column
         for j in np.unique(moves.variable[~moves.is_level]):
             own = slice(states.starts[j], states.starts[j + 1])
             pieces = Pieces.between(moves, j, states.lower[own][1:])
@@ -86,8 +86,12 @@ class _Aligned:
                 self.reachable[j] = which, *pieces.add_to(builder, moves)
 
     def __call__(self, node: int) -> Test:
+        if (t := int(self.states.test[node])) not in self.known:
+            self.known[t] = self._encoded(t)
+        return self.known[t]
+
+    def _encoded(self, t: int) -> Test:
         states, moves = self.states, self.moves
-        t = states.test[node]
         j, at_anchor = states.variable[t], self.at_anchor[t]
         if j in self.reachable:
             which, within, above = self.reachable[j]

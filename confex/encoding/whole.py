@@ -10,7 +10,7 @@ from confex.encoding.effects import Effects, exact_effects
 from confex.encoding.ensemble import add_ensemble
 from confex.encoding.moves import Moves
 from confex.encoding.network import Affine, add_network
-from confex.features import Boxes, Domain
+from confex.features import Domain
 from confex.models import Ensemble, Inputs, Model
 from confex.models.relaxation import Ball, extremes, relax
 
@@ -19,19 +19,11 @@ from confex.models.relaxation import Ball, extremes, relax
 class Whole:
     program: Program
     moves: Moves
-    chosen: Array  # the cells' binaries
-
-    @classmethod
-    def over_cells(cls, model: Model, domain: Domain, cells: Boxes, floors: Array, clear: bool) -> "Whole":
-        builder, moves = Builder(integral=True), Moves(domain, domain.box)
-        chosen = builder.binaries(len(cells))
-        add_model(builder, model, moves, reusable=True, clear=clear).at_least(builder, floors, chosen)
-        moves.in_one_of(builder, cells, chosen)
-        add_disjunctions(builder, moves)
-        return cls(builder.build(), moves, chosen)
+    chosen: Array  # the cells' binaries, if it has cells
 
     def decode(self, solution: Array) -> tuple[Array, int]:
-        return self.moves.decode(solution), int(solution[self.chosen].argmax())
+        """The point, and its cell."""
+        return self.moves.decode(solution), int(solution[self.chosen].argmax()) if len(self.chosen) else 0
 
 
 def add_disjunctions(builder: Builder, moves: Moves) -> None:

@@ -33,8 +33,7 @@ class Rows:
     def read(cls, explainer: Explainer, table: Any) -> "Rows":
         schema = explainer.state.schema
         frame = as_frame(table, schema.table_columns)
-        values, faults = schema.encode(by_column(frame))
-        faults = explainer.answerer.checker.unreadable(values, faults)
+        values, faults = explainer.state.encode(by_column(frame))
         statuses = np.array([e.status for e in explainer.answerer.standing(values, faults, [None] * len(frame))], str)
         return cls(frame, values, faults, statuses == "already_target", (statuses == "timeout").nonzero()[0])
 
@@ -102,7 +101,7 @@ class Runner:
             table = as_frame(result, list(frame.columns))
             if len(table) != len(frame):
                 raise ConfexError(f"It gave {len(table)} lines for {len(frame)} rows.")
-            proposed, faults = schema.encode(by_column(table))
+            proposed, faults = self.explainer.state.encode(by_column(table))
         except ValueError as error:
             raise ConfexError(
                 f"Method {name!r} must return a table with one line for each row, in order, and missing values where "
@@ -112,6 +111,6 @@ class Runner:
         slack = loose * UNCHANGED * (np.abs(values) + schema.spread) * ~schema.is_choice
         same = (np.abs(proposed - values) <= np.minimum(slack, 0.25)) | (np.isnan(proposed) & np.isnan(values))
         points = np.where(same, schema.position(values), proposed)
-        points[list(self.explainer.answerer.checker.unreadable(proposed, faults))] = np.nan
+        points[list(faults)] = np.nan
         points[~found] = np.nan
         return points, found

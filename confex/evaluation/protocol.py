@@ -167,8 +167,7 @@ def _sample(explainer: Explainer, data: Any) -> tuple[Sample | None, list[str]]:
         raise ConfexError("data must be a pair (X, y): rows, and their labels.")
     state = explainer.state
     frame = as_frame(data[0], state.schema.table_columns)
-    values, faults = state.schema.encode(by_column(frame))
-    faults = explainer.answerer.checker.unreadable(values, faults)
+    values, faults = state.encode(by_column(frame))
     labels = encode_labels(as_labels(data[1], len(frame)), explainer.classes)
     sample = Sample(values, labels).take(np.delete(np.arange(len(frame)), list(faults)))
     first = f" Row {min(faults) + 1}: {faults[min(faults)]}" if faults else ""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from confex_solvers import OutOfTime
 from threadpoolctl import ThreadpoolController
 
 from confex.arrays import Array, Name
@@ -18,7 +19,7 @@ from confex.explainer.explanation import Change, Explanation
 from confex.explainer.solving import Solver
 from confex.features import Domain, Policy, Schema
 from confex.search import Outcome, Task
-from confex.search.robust import OutOfTime, find_breach
+from confex.search.robust import find_breach
 
 if TYPE_CHECKING:
     from confex.adapters.original import Original
@@ -31,6 +32,7 @@ REASONS = {
     "timeout": "Time ran out before an answer was found or ruled out. A larger time_limit may help.",
     "unproved": "This is checked, but numerical limits kept it from being proved the nearest.",
     "unfound": "Numerical limits kept an answer from being found or ruled out.",
+    "changed": "The model has changed since it was calibrated, and rejects the answer. Make a new Explainer for it.",
     "fragile": "No point was found that holds within the tolerances, though none was ruled out. Smaller ones may help.",
     "robust": "It holds for every value within the tolerances, proved, and is the nearest point that does.",
     "upper_bound": "It holds for every value within the tolerances, proved. Its distance is a certified upper bound.",
@@ -63,10 +65,15 @@ class Answerer:
     def checker(self) -> Checker:
         return Checker(self.solver.state, self.originals)
 
+    @property
+    def search_time(self) -> float:
+        """What the limit leaves for the search. One call of a large forest can be a good part of a short limit."""
+        checking = sum(original.seconds for original in self.originals)
+        return max(SEARCH_SHARE * self.time_limit - checking, self.time_limit / 2)
+
     def standing(self, values: Array, faults: dict[int, str], givens: Sequence[Any]) -> list[Explanation]:
         """Where each row stands: "invalid", "already_target", or "timeout" for one that has yet to be searched."""
         state, checker = self.solver.state, self.checker
-        faults = checker.unreadable(values, faults)
         rows = np.delete(np.arange(len(values)), list(faults))
         explanations = [
             Explanation("invalid", state.target, reason=faults.get(i, ""), given=g) for i, g in enumerate(givens)
@@ -116,8 +123,9 @@ class Answerer:
         return found
 
     def attempt(self, domain: Domain, spent: float = 0.0, cushion: float = 1.0) -> Attempt:
+        self.solver.prepare()
         start = time.perf_counter()
-        task = self.solver.task(domain, start + SEARCH_SHARE * self.time_limit - spent, cushion)
+        task = self.solver.task(domain, start + self.search_time - spent, cushion)
         outcome = self.solver.solve(task, self.policy.tolerance)
         return Attempt(domain, task, outcome, spent + time.perf_counter() - start)
 
@@ -134,6 +142,8 @@ class Answerer:
                 explanations.append(
                     replace(self._with_answer(standing, attempt), evidence=self.checker.evidence(verdicts, k))
                 )
+            elif any(original.has_changed() for original in self.originals):
+                explanations.append(replace(standing, reason=REASONS["changed"], seconds=attempt.seconds))
             else:
                 again = replace(attempt, outcome=replace(outcome, point=None))
                 if retries < len(CUSHIONS):
@@ -145,6 +155,7 @@ class Answerer:
     def _is_robust(self, values: Array) -> bool:
         if not self.policy.tolerance.any():
             return True
+        self.solver.prepare()
         domain = self.policy.domain(values)
         task = self.solver.task(domain, time.perf_counter() + self.time_limit / 10)
         try:
@@ -153,7 +164,7 @@ class Answerer:
             return False
 
     def _out_of_time(self, attempt: Attempt) -> bool:
-        return attempt.seconds >= 0.9 * self.time_limit
+        return attempt.seconds >= 0.9 * self.search_time
 
     def _without_answer(self, standing: Explanation, attempt: Attempt) -> Explanation:
         bound, start = attempt.outcome.lower_bound, time.perf_counter()
@@ -161,7 +172,7 @@ class Answerer:
             early = "fragile" if self.policy.tolerance.any() else "unfound"
             reason = REASONS["timeout" if self._out_of_time(attempt) else early]
             return replace(standing, lower_bound=bound, reason=reason, seconds=attempt.seconds)
-        deadline = start + SEARCH_SHARE * self.time_limit - attempt.seconds
+        deadline = start + self.search_time - attempt.seconds
         why = diagnose(self.solver, self.policy, attempt.domain.values, deadline)
         seconds = attempt.seconds + time.perf_counter() - start
         return replace(standing, status="infeasible", lower_bound=bound, seconds=seconds, **vars(why))

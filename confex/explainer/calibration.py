@@ -175,7 +175,8 @@ def _supported(zones: Zones, cells: Cells, neighbourhoods: Neighbourhoods, least
     cell = cells.partition.leaf(np.maximum(tree.lower, -WIDEST))
     lower = np.maximum(np.maximum(zones.lower[cell], tree.lower), low).reshape(floor.size, -1)
     upper = np.minimum(np.minimum(zones.upper[cell], tree.upper), high).reshape(floor.size, -1)
-    return Zones(lower, upper, np.tile(zones.floor[cell], 2), np.tile(zones.ties[cell], 2)).at_least(floor.ravel())
+    cell = np.tile(cell, len(floor))
+    return Zones(lower, upper, zones.floor[cell], zones.ties[cell]).at_least(floor.ravel())
 
 
 def _certified(schema: Schema, model: Model, goal: Goal, sample: Sample, settings: Settings) -> Calibration:

@@ -36,18 +36,6 @@ class Checker:
     state: State
     originals: tuple["Original", ...] = ()
 
-    def unreadable(self, values: Array, faults: dict[int, str]) -> dict[int, str]:
-        """`faults`, and those of the rows on which a transform is not defined, such as the logarithm of zero."""
-        schema, faults = self.state.schema, dict(faults)
-        for term, _ in self.state.model.inputs.bent:
-            column = values[:, term.variable]
-            for row in (~np.isfinite(term(column)) & np.isfinite(column)).nonzero()[0].tolist():
-                name = schema.variables[term.variable].name
-                faults.setdefault(
-                    row, f"Column {name!r} has {column[row]:g}, where the model's transform is not defined."
-                )
-        return faults
-
     def verdicts(self, values: Array) -> Verdicts:
         state = self.state
         goal, calibration, settings = state.goal, state.calibration, state.settings
@@ -67,24 +55,20 @@ class Checker:
         """Check points, each with its row's domain. Without `singleton`, the prediction and the rules are enough."""
         values = np.array([domain.seen(point) for domain, point in found]).reshape(len(found), len(self.state.schema))
         verdicts = self.verdicts(values)
-        passed = (
-            (verdicts.passed if singleton else verdicts.valid) & [domain.permits(point) for domain, point in found]
-            if found
-            else verdicts.passed
-        )
-        return replace(verdicts, passed=passed & self.confirmed(values))
+        passed = np.array([domain.permits(point) for domain, point in found], dtype=bool)
+        passed &= verdicts.passed if singleton else verdicts.valid
+        passed[passed] = self.confirmed(values[passed])
+        return replace(verdicts, passed=passed)
 
     def confirmed(self, values: Array) -> Array:
         """Whether the user's own model agrees."""
         if not self.originals or not len(values):
             return np.ones(len(values), dtype=bool)
-        goal, first = self.state.goal, self.originals[0]
-        if isinstance(goal, ClassGoal):
+        state, first = self.state, self.originals[0]
+        if isinstance(goal := state.goal, ClassGoal):
             return first.predict(first.table(values), first.core.classes or ()) == goal.target
-        outputs = np.hstack([original.responses(original.table(values)) for original in self.originals]).astype(float)
-        return goal.met(self.state.sets(values, outputs)) == goal.met(
-            self.state.sets(values, self.state.model.outputs(values))
-        )
+        theirs = np.hstack([own.responses(own.table(values)) for own in self.originals]).astype(float)
+        return goal.met(state.sets(values, theirs)) == goal.met(state.sets(values, state.model.outputs(values)))
 
     def described(self, verdicts: Verdicts, k: int) -> tuple[Any, Any]:
         """Row k's prediction and set, in the user's labels."""

@@ -113,22 +113,28 @@ class Explainer:
         calibration = calibrate(schema, frozen, goal, sample, settings)
         profile = Profile.of(schema, sample.values, goal.scores(frozen.outputs(sample.values), sample.labels))
         state = State(schema, frozen, goal, settings, stated, ties, calibration, profile, fitted.epsilon)
-        self._take(state, fitted.originals, sample)
+        self._take(state, fitted.originals, sample, Solver(state))
+        self.answerer.solver.prepare()
 
-    def _take(
-        self,
-        state: State,
-        originals: tuple["Original", ...] = (),
-        sample: Sample | None = None,
-        solver: Solver | None = None,
-    ) -> "Explainer":
-        self.state, self.sample = state, sample
-        if solver is None:
-            solver = Solver(state)
+    def _take(self, state: State, originals: tuple["Original", ...], sample: Sample | None, solver: Solver) -> None:
         policy = Policy(state.schema, state.rules, state.ties)
         check_routes(solver, policy)
+        self.state, self.sample = state, sample
         self.answerer = Answerer(solver, policy, originals, state.settings.time_limit)
-        return self
+
+    def on_state(self, state: State) -> "Explainer":
+        """A copy with another state, for the same model and calibration rows."""
+        old, twin = self.state, copy.copy(self)
+        same = state.calibration is old.calibration and state.schema is old.schema
+        same &= (state.settings.solver, state.settings.strategy) == (old.settings.solver, old.settings.strategy)
+        twin._take(state, self.answerer.originals, self.sample, self.answerer.solver if same else Solver(state))
+        return twin
+
+    def __copy__(self) -> "Explainer":
+        """Unlike a pickle, a copy keeps the calibration rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.state, self.answerer.originals)
@@ -167,7 +173,7 @@ class Explainer:
         """
         if not overrides:
             return self
-        state, answerer = self.state, self.answerer
+        state = self.state
         settings = replace(
             state.settings, **{name: overrides.pop(name) for name in SEARCH_SETTINGS if name in overrides}
         )
@@ -178,14 +184,7 @@ class Explainer:
                 raise ConfexError(
                     f"The kind and the levels of {name!r} shape the cells, so they are set when calibrating."
                 )
-        same = (settings.solver, settings.strategy) == (state.settings.solver, state.settings.strategy)
-        changed = replace(state, settings=settings, rules=rules)
-        return copy.copy(self)._take(changed, answerer.originals, self.sample, answerer.solver if same else None)
-
-    def __copy__(self) -> "Explainer":
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        return self.on_state(replace(state, settings=settings, rules=rules))
 
     def recalibrated(self, **changes: Any) -> "Explainer":
         """A copy with another `alpha`, `method`, `bandwidth`, `groups`, `min_probability`, `max_error` or `delta`.
@@ -201,12 +200,7 @@ class Explainer:
             calibration = switched(state.calibration, state.model, state.goal, state.settings, settings)
         else:
             calibration = calibrate(state.schema, state.model, state.goal, self.sample, settings)
-        changed = replace(state, settings=settings, calibration=calibration)
-        return self.on_state(changed)
-
-    def on_state(self, state: State) -> "Explainer":
-        """A copy with another state, for the same model and calibration rows."""
-        return copy.copy(self)._take(state, self.answerer.originals, self.sample)
+        return self.on_state(replace(state, settings=settings, calibration=calibration))
 
     def explain(self, row: Any, **overrides: Any) -> Explanation:
         """Explain a Series, a mapping, a one-row frame or an array. `overrides` are those of `with_rules`."""
@@ -250,7 +244,7 @@ class Explainer:
         """The explanations of one or a few rows, in this process and with no bar."""
         givens = givens_of(frame)
         columns = dict(zip(frame.columns, np.array([entries for _, entries, _ in givens]).T, strict=True))
-        return self.answerer.explain(*self.state.schema.encode(columns), givens)
+        return self.answerer.explain(*self.state.encode(columns), givens)
 
     def predict_set(self, X: Any) -> pd.DataFrame:
         """Whether each class is in each row's set; for regression, each interval's `lower` and `upper` end."""
@@ -288,44 +282,36 @@ class Explainer:
     def read(self, X: Any) -> tuple[pd.DataFrame, Array]:
         """A table as a frame and as values (n, d). Every row must be good."""
         frame = as_frame(X, self.state.schema.table_columns)
-        values, faults = self.state.schema.encode(by_column(frame))
-        if faults := self.answerer.checker.unreadable(values, faults):
+        values, faults = self.state.encode(by_column(frame))
+        if faults:
             raise ConfexError(f"Row {min(faults) + 1} of the data: {faults[min(faults)]}")
         return frame, values
 
     def _read_row(self, row: Any) -> tuple[Array, tuple[Any, Array, Any]]:
         series = as_row(row, self.state.schema.table_columns)
         entries = series.to_numpy(copy=True)
-        values, faults = self.state.schema.encode(dict(zip(series.index, entries[:, None], strict=True)))
-        if faults := self.answerer.checker.unreadable(values, faults):
+        values, faults = self.state.encode(dict(zip(series.index, entries[:, None], strict=True)))
+        if faults:
             raise ConfexError(faults[0])
         return values, (series.index, entries, series.name)
 
     def __repr__(self) -> str:
-        settings, calibration = self.state.settings, self.state.calibration
-        text = (
-            f"Explainer for {wording.target(self.target)}: method {settings.method!r}, alpha {settings.alpha}, "
-            f"{len(self.state.schema)} features, {calibration.rows:,} calibration rows"
-        )
-        if isinstance(local := calibration.quantiles, Cells) and settings.method != "none":
-            usable = np.isfinite(local.quantiles)
-            text += f", {local.counts[usable].sum() / calibration.rows:.0%} of them in {usable.sum():,} usable cells"
-        if calibration.certified_margin is not None:
-            text += f"; max_error {settings.max_error} is certified from a margin of {calibration.certified_margin:.4g}"
-        variables = self.state.schema.variables
-        linked = [v.dummies for v in variables if v.dummies] + [
-            [variables[j].name for j in t.variables] for t in self.state.ties
-        ]
-        notes = [wording.frozen(self.frozen_by_default)] * bool(self.frozen_by_default) + [
-            wording.linked(linked)
-        ] * bool(linked)
-        return "\n".join([text + ".", *notes])
+        return wording.explainer(self.state, self.frozen_by_default)
 
 
 def _restored(state: State, originals: tuple["Original", ...] = ()) -> Explainer:
-    return object.__new__(Explainer)._take(state, originals)
+    explainer = object.__new__(Explainer)
+    explainer._take(state, originals, None, Solver(state))
+    return explainer
+
+
+def opened(path: str | os.PathLike[str]) -> Explainer:
+    """A saved explainer that does not compile its search until a row needs it."""
+    return _restored(read_state(path))
 
 
 def load(path: str | os.PathLike[str]) -> Explainer:
     """Open a saved explainer. It needs neither the library that trained the model nor the calibration rows."""
-    return _restored(read_state(path))
+    explainer = opened(path)
+    explainer.answerer.solver.prepare()
+    return explainer

@@ -83,8 +83,9 @@ def fit(model: Any, table: Any, given_labels: Any, target: Any, reading: Reading
     sample = Sample(values, encode_labels(labels, classes))
     if not regression and core.classes is None and reading.classes is None and classes != tuple(range(len(classes))):
         _check_order(frozen, sample)
+    witnessed = tuple(original.witnessed(typical) for original in originals)
     size = float(np.abs(frozen.outputs(values[:1000])).mean()) if regression else 1.0
-    return Fit(schema, frozen, goal, tuple(originals), sample, frame, EPSILON[frozen.single] * max(size, 1.0))
+    return Fit(schema, frozen, goal, witnessed, sample, frame, EPSILON[frozen.single] * max(size, 1.0))
 
 
 def parts_of(model: Any, regression: bool) -> list[Any]:

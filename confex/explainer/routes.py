@@ -8,8 +8,6 @@ from confex.explainer.solving import Solver
 from confex.features import Policy
 from confex.models import Ensemble
 
-MOST_MILP_NODES = 100_000  # of an ensemble in one MILP; beyond this, building it takes longer than a row may
-
 
 def check_routes(solver: Solver, policy: Policy) -> None:
     """Refuse, before any row, the settings that cannot be served together."""
@@ -20,11 +18,6 @@ def check_routes(solver: Solver, policy: Policy) -> None:
     by_thresholds = isinstance(function, Ensemble) and not solver.model.oblique
     if policy.tolerance.any() and (settings.monolithic or settings.method == "lcp"):
         raise ConfexError("A tolerance needs the default strategy and solver, and a method with cells.")
-    if isinstance(function, Ensemble) and one_milp and len(function.feature) > MOST_MILP_NODES:
-        raise ConfexError(
-            f"The trees have {len(function.feature):,} nodes. The monolithic strategy, method='lcp' and trees "
-            f"behind PCA put them in one MILP, which takes at most {MOST_MILP_NODES:,}."
-        )
     if settings.monolithic:
         solver.pyomo  # noqa: B018  (finds the solver, or says that it is absent)
     for term, _ in inputs.bent:

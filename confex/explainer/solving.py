@@ -19,9 +19,8 @@ from confex.features import Domain
 from confex.models import Ensemble
 from confex.search import Outcome, Regions, Task, prepare, search
 from confex.search.localised import LocalTask, search_localised
-from confex.search.monolithic import encode, solve_whole
+from confex.search.monolithic import solve_whole
 from confex.search.robust import search_robust
-from confex.search.task import SEARCH_GAP
 from confex.search.tidy import tidied
 
 
@@ -30,6 +29,9 @@ class Solver:
 
     def __init__(self, state: State) -> None:
         self.state, self.model = state, state.model.then(*state.goal.rows)
+
+    def prepare(self) -> None:
+        """Compile the search, or load what was compiled before, so that no row's time limit pays for it."""
         prepare(self.model)
 
     @cached_property
@@ -58,16 +60,14 @@ class Solver:
         return Task(self.model, domain, regions, deadline)
 
     def solve(self, task: Task, tolerance: Array) -> Outcome:
-        monolithic = self.state.settings.monolithic
         if not len(task.regions.ask):
             return Outcome(None, -1, math.inf, math.inf)
         if tolerance.any():
-            return search_robust(task, tolerance, disjoint=(self.state.settings.min_probability or 1) > LEAST_KEPT)
-        if isinstance(task, LocalTask):
-            whole = (lambda program: self.pyomo.solve(program, task.deadline, SEARCH_GAP)) if monolithic else None
-            outcome = search_localised(task, whole)
+            return search_robust(task, tolerance, agreed=(self.state.settings.min_probability or 1) > LEAST_KEPT)
+        if self.state.settings.monolithic:
+            outcome = solve_whole(task, self.pyomo)
         else:
-            outcome = solve_whole(task, self.pyomo) if monolithic else search(task)
+            outcome = search_localised(task) if isinstance(task, LocalTask) else search(task)
         return outcome if task.any_answer else tidied(task, outcome)
 
     def exists(self, task: Task, tolerance: Array) -> bool | None:
@@ -79,12 +79,8 @@ class Solver:
         import pyomo.environ as pyo
         from confex_solvers.pyomo_backend import Mirror
 
-        task = self.task(domain, math.inf)
-        if isinstance(task, LocalTask):
-            program, moves = task.encoded()
-        else:
-            program, moves = (whole := encode(task)).program, whole.moves
-        model = Mirror().follow(program)
+        whole = self.task(domain, math.inf).encoded()
+        model, moves = Mirror().follow(whole.program), whole.moves
         shifts = np.where(moves.is_level, moves.end - moves.anchor[moves.variable], moves.shift)
         value = {}
         for j, variable in enumerate(domain.schema.variables):

@@ -1,11 +1,12 @@
 """All that an explainer knows, as plain data. This is what a saved file holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from confex.arrays import Array
+from confex.arrays import Array, Name
 from confex.conformal.goals import ClassGoal, Goal
 from confex.explainer.calibration import Calibration
 from confex.explainer.settings import Settings
@@ -67,6 +68,16 @@ class State:
         """The wanted label, or (low, high)."""
         goal = self.goal
         return self.model.classes[goal.target] if isinstance(goal, ClassGoal) else (goal.low, goal.high)
+
+    def encode(self, table: Mapping[Name, Any]) -> tuple[Array, dict[int, str]]:
+        """As `Schema.encode`. A row is also at fault where a transform is not defined, as the logarithm of zero is."""
+        values, faults = self.schema.encode(table)
+        for term, _ in self.model.inputs.bent:
+            name, column = self.schema.variables[term.variable].name, values[:, term.variable]
+            for row in (~np.isfinite(term(column)) & np.isfinite(column)).nonzero()[0].tolist():
+                fault = f"Column {name!r} has {column[row]:g}, where the model's transform is not defined."
+                faults.setdefault(row, fault)
+        return values, faults
 
     def sets(self, values: Array, outputs: Array) -> Array:
         """For values (n, d) and their outputs: which classes are in each set (n, K), or each interval's ends (n, 2)."""

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from confex.conformal.cells import Cells
+
 if TYPE_CHECKING:
     from confex.explainer.explanation import Evidence, Explanation
+    from confex.explainer.state import State
 
 WIDTH = 100
 HEADINGS = ("Feature", "Now", "Needed", "Cost")
@@ -30,6 +33,13 @@ def target(wanted: Any) -> str:
     if math.isinf(low) or math.isinf(high):
         return f"at most {plain(high)}" if math.isinf(low) else f"at least {plain(low)}"
     return f"between {plain(low)} and {plain(high)}"
+
+
+def goal(wanted: Any, conformal: bool) -> str:
+    """What an answer gives, such as: a confident "good"."""
+    if isinstance(wanted, tuple):
+        return f"{'an interval' if conformal else 'a prediction'} {target(wanted)}"
+    return f"{'a confident' if conformal else 'a prediction of'} {target(wanted)}"
 
 
 def prediction_set(found: Any) -> str:
@@ -67,40 +77,58 @@ def linked(groups: list[Any]) -> str:
     return f"Columns that change together: {named}. To part inferred ones, give each its kind under features."
 
 
+def explainer(state: "State", frozen_by_default: tuple[Any, ...]) -> str:
+    settings, calibration, variables = state.settings, state.calibration, state.schema.variables
+    text = (
+        f"Explainer for {target(state.target)}: method {settings.method!r}, alpha {settings.alpha}, "
+        f"{len(variables)} features, {calibration.rows:,} calibration rows"
+    )
+    if isinstance(local := calibration.quantiles, Cells) and settings.method != "none":
+        usable = np.isfinite(local.quantiles)
+        text += f", {local.counts[usable].sum() / calibration.rows:.0%} of them in {usable.sum():,} usable cells"
+    if calibration.certified_margin is not None:
+        text += f"; max_error {settings.max_error} is certified from a margin of {calibration.certified_margin:.4g}"
+    lines = [text + ".", *([frozen(frozen_by_default)] if frozen_by_default else [])]
+    groups: list[Any] = [v.dummies for v in variables if v.dummies]
+    groups += [[variables[j].name for j in tie.variables] for tie in state.ties]
+    return "\n".join([*lines, *([linked(groups)] if groups else [])])
+
+
 def standing(e: "Explanation") -> str:
     """Where the row stands now."""
     wanted, now = target(e.target), prediction_set(e.prediction_set)
     if isinstance(e.target, tuple):
-        within = e.target[0] <= e.prediction <= e.target[1]
-        doubt = f", which is {wanted}, but not confidently" if within and e.status != "already_target" else ""
-        done = f" That is {wanted}, so nothing needs to change." if e.status == "already_target" else ""
-        return f"The model predicts {e.prediction:.6g}{doubt}: its interval is {now}.{done}"
+        low, high = e.target
+        reached, enough = low <= e.prediction <= high, low <= e.prediction_set[0] and e.prediction_set[1] <= high
+        says, shown = f"The model predicts {e.prediction:.6g}", f"its interval is {now}"
+        already = f"{says}, which is {wanted}"
+    else:
+        reached, enough = e.prediction == e.target, e.prediction_set == {e.target}
+        says, shown = f"The model says {target(e.prediction)}", f"its prediction set is {now}"
+        already = f"The model already says {wanted}"
     if e.status == "already_target":
-        return f"The model already says {wanted}{', confidently' * e.conformal}. Nothing needs to change."
-    if e.prediction != e.target:
-        return f"The model says {target(e.prediction)}; its prediction set is {now}."
-    short = "the other requirements are not met" if e.prediction_set == {e.target} else f"its prediction set is {now}"
-    return f"The model already says {wanted}, but not confidently: {short}."
+        return f"{already}{', confidently' * e.conformal}. Nothing needs to change."
+    if not reached:
+        return f"{says}; {shown}." if e.conformal else f"{says}."
+    if enough or not e.conformal:
+        return f"{already}, but the other requirements are not met."
+    return f"{already}, but not confidently: {shown}."
 
 
 def paragraphs(e: "Explanation") -> tuple[list[str], list[tuple[str, ...]], list[str]]:
     """What comes before the table, its rows, and what comes after."""
     if e.status == "invalid":
         return [f"This row cannot be explained. {plain(e.reason)}"], [], []
-    goal = f"an interval {target(e.target)}" if isinstance(e.target, tuple) else f"a confident {target(e.target)}"
-    if not e.conformal:
-        goal = f"a prediction {'' if isinstance(e.target, tuple) else 'of '}{target(e.target)}"
-    elif not e.confident:
-        goal = f"a prediction {'' if isinstance(e.target, tuple) else 'of '}{target(e.target)}, though not confidently"
+    aim = goal(e.target, e.conformal and e.confident) + ", though not confidently" * (e.conformal and not e.confident)
     before, after = [standing(e)], []
     if e.changes:
-        before.append(f"{'The least change' if e.status == 'optimal' else 'A change'} that gives {goal}:")
+        before.append(f"{'The least change' if e.status == 'optimal' else 'A change'} that gives {aim}:")
         after += [CELL_NOTE] * any(change.only_for_cell for change in e.changes.values())
         bound = f"none is below {e.lower_bound:.4g}" if e.lower_bound else "not proved to be the least"
         after.append(f"Distance {e.distance:.4g} ({'proved to be the least' if e.status == 'optimal' else bound}).")
     elif not e.found:
         before.append(
-            f"No change gives {goal}." if e.status == "infeasible" else f"No change was found that gives {goal}."
+            f"No change gives {aim}." if e.status == "infeasible" else f"No change was found that gives {aim}."
         )
     if e.status != "already_target":
         after += [plain(e.reason)] * bool(e.reason)

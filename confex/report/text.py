@@ -13,12 +13,7 @@ def is_conformal(explainer: Explainer) -> bool:
 
 
 def goal(explainer: Explainer) -> str:
-    """What an answer gives, such as: a confident "good"."""
-    if is_conformal(explainer):
-        kind = "a confident" if explainer.classes else "an interval"
-    else:
-        kind = "a prediction of" if explainer.classes else "a prediction"
-    return f"{kind} {wording.target(explainer.target)}"
+    return wording.goal(explainer.target, is_conformal(explainer))
 
 
 def guarded(text: str) -> str:

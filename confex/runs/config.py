@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from confex.errors import ConfexError, listing, unknown
-from confex.explainer import Explainer, load
+from confex.explainer import Explainer, opened
 from confex.features.description import as_features
 from confex.runs.spelling import name_key
 
@@ -78,7 +78,7 @@ def settings_from(
 
 def load_with(path: Path, overrides: Mapping[str, Any]) -> Explainer:
     """A saved explainer under one run's rules."""
-    explainer = load(path)
+    explainer = opened(path)
     return explainer.with_rules(**respelt(overrides, explainer.state.schema.table_columns))
 
 

@@ -97,9 +97,9 @@ class Task:
     def read(self, rows: Sequence[Row]) -> tuple[pd.DataFrame, Any, dict[int, str]]:
         """The rows as a frame and as values (n, d), and what is wrong with those that cannot be read."""
         frame = self.reader.frame(rows, self._converters)
-        values, faults = self.layout.explainer.state.schema.encode(by_column(frame))
+        values, faults = self.layout.explainer.state.encode(by_column(frame))
         faults |= {i: f"{self.unit} {row.line} {row.fault}." for i, row in enumerate(rows) if row.fault}
-        return frame, values, self.layout.explainer.answerer.checker.unreadable(values, faults)
+        return frame, values, faults
 
     def explain(self, rows: Sequence[Row]) -> list[list[Explanation]]:
         explainer = self.layout.explainer

@@ -59,8 +59,9 @@ def written(job: Job, groups: Iterator[list[Line]]) -> Iterator[list[list[Writte
         verdicts, places = checker.verdicts(values[good]), {i: k for k, i in enumerate(good)}
         own = [[dict(zip(names, line, strict=True)) for line in group] for _, group in zip(chunk, groups, strict=False)]
         flat = [fields for group in own for fields in group]
-        news, unread = schema.encode({c: convert[c]([fields[f"{NEW}{c}"] for fields in flat]) for c in schema.columns})
-        unread = checker.unreadable(news, unread)
+        news, unread = checker.state.encode(
+            {c: convert[c]([fields[f"{NEW}{c}"] for fields in flat]) for c in schema.columns}
+        )
         answers = (None if k in unread or flat[k]["status"] not in ANSWERED else new for k, new in enumerate(news))
         givens = givens_of(frame)
         yield [

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from confex_solvers import Builder
+from confex_solvers import Builder, OutOfTime, Status
 from confex_solvers.highs import solve_mip
 
 from confex.arrays import Array
@@ -13,6 +13,7 @@ from confex.features import Box
 from confex.search.best_first import divided, trial_radius
 from confex.search.task import SEARCH_GAP, Incumbent, Part
 
+RULES_GAP = 1e-9  # where the rules alone are solved, and the result is taken as exact
 SAMPLES = 256  # random points that the heuristic tries, and then steps along the way back from the best
 
 
@@ -63,17 +64,19 @@ class DirectEngine:
         return [replace(part, bound=radius)]
 
     def _solve(self, part: Part, radius: float, clear: bool) -> tuple[float, Array | None]:
-        builder, moves = Builder(integral=True), Moves(self.domain, part.box, radius)
-        outputs = add_model(builder, self.task.model, moves, clear=clear)
-        outputs.at_least(builder, self.task.regions.ask[part.region])
+        builder, moves = Builder(True, self.task.deadline), Moves(self.domain, part.box, radius)
+        try:
+            outputs = add_model(builder, self.task.model, moves, clear=clear)
+            outputs.at_least(builder, self.task.regions.ask[part.region])
+        except OutOfTime:
+            return part.bound, None
         solution = solve_mip(builder.build(), self.task.deadline, SEARCH_GAP / 2, radius)
         return solution.lower_bound, None if solution.point is None else moves.decode(solution.point)
 
-    def solve_rules(self, box: Box, region: int) -> None:
-        """Offer the cheapest point of `box` that keeps the rules, in the hope that it also has the margin."""
-        if self.domain.reach(box) < self.incumbent.cutoff:
-            builder, moves = Builder(integral=True), Moves(self.domain, box, self.incumbent.cutoff)
-            moves.add_to(builder)
-            solution = solve_mip(builder.build(), self.task.deadline, SEARCH_GAP / 2) if len(moves) else None
-            if solution is not None and solution.point is not None:
-                self.incumbent.check(moves.decode(solution.point), region)
+    def solve_rules(self, box: Box) -> tuple[float, Array | None]:
+        """A bound on the points of `box` that keep the rules, whatever the model says, and the cheapest if proved."""
+        builder, moves = Builder(integral=True), Moves(self.domain, box)
+        moves.add_to(builder)
+        solution = solve_mip(builder.build(), self.task.deadline, RULES_GAP)
+        best = solution.point if solution.status is Status.OPTIMAL else None
+        return solution.lower_bound, None if best is None else moves.decode(best)

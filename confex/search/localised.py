@@ -2,11 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from confex_solvers import Builder, Program, Solution
+from confex_solvers import Builder, OutOfTime
 from confex_solvers.highs import solve_mip
 
 from confex.arrays import Array
@@ -14,7 +14,7 @@ from confex.conformal.cells import Kernel
 from confex.conformal.goals import Goal
 from confex.encoding.kernel import add_kernel
 from confex.encoding.moves import Moves
-from confex.encoding.whole import add_disjunctions, add_model
+from confex.encoding.whole import Whole, add_disjunctions, add_model
 from confex.search import search
 from confex.search.task import SEARCH_GAP, Incumbent, Outcome, Task
 
@@ -38,37 +38,32 @@ class LocalTask(Task):
         needed = self.goal.required(self.kernel.at(points)[0])[0] + self.epsilon / 2
         return self.margins(points) >= np.maximum(needed, self.regions.accept[region])
 
-    def encoded(self, radius: float = math.inf) -> tuple[Program, Moves]:
+    def encoded(self, radius: float = math.inf, cushion: float = 0.0) -> Whole:
         assert self.kernel is not None and self.goal is not None
-        builder, moves = Builder(integral=True), Moves(self.domain, self.domain.box, radius)
-        margins = add_model(builder, self.model, moves, reusable=math.isinf(radius))
+        builder, moves = Builder(True, self.deadline), Moves(self.domain, self.domain.box, radius)
+        margins = add_model(builder, self.model, moves, reusable=math.isinf(radius), clear=cushion > 0)
         add_disjunctions(builder, moves)
-        add_kernel(builder, self.kernel, self.goal, moves, margins, float(self.regions.ask[0]), self.epsilon)
-        return builder.build(), moves
+        least, epsilon = float(self.regions.ask[0]) + cushion, self.epsilon + cushion
+        add_kernel(builder, self.kernel, self.goal, moves, margins, least, epsilon)
+        return Whole(builder.build(), moves, np.empty(0, np.int64))
 
 
-def search_localised(task: LocalTask, whole: Callable[[Program], Solution] | None = None) -> Outcome:
-    """With `whole`, that solves the unpruned MILP instead."""
+def search_localised(task: LocalTask) -> Outcome:
     incumbent = Incumbent(task)
-    if whole is not None:
-        program, moves = task.encoded()
-        return incumbent.outcome(_take(whole(program), moves, incumbent))
     bound = _guess(task, incumbent)
-    for rounds_left in range(ROUNDS, 0, -1):
-        if incumbent.finished or bound >= incumbent.cutoff:
-            break
-        radius = incumbent.cutoff
-        if rounds_left > 1:
-            radius = bound + (radius - bound) / rounds_left if math.isfinite(radius) else 2 * bound + 1
-        program, moves = task.encoded(radius)
-        bound = max(bound, _take(solve_mip(program, task.deadline, SEARCH_GAP / 2, radius), moves, incumbent))
+    with suppress(OutOfTime):
+        for rounds_left in range(ROUNDS, 0, -1):
+            if incumbent.finished or bound >= incumbent.cutoff:
+                break
+            radius = incumbent.cutoff
+            if rounds_left > 1:
+                radius = bound + (radius - bound) / rounds_left if math.isfinite(radius) else 2 * bound + 1
+            whole = task.encoded(radius)
+            solution = solve_mip(whole.program, task.deadline, SEARCH_GAP / 2, radius)
+            if solution.point is not None:
+                incumbent.check(*whole.decode(solution.point))
+            bound = max(bound, solution.lower_bound)
     return incumbent.outcome(bound)
-
-
-def _take(solution: Solution, moves: Moves, incumbent: Incumbent) -> float:
-    if solution.point is not None:
-        incumbent.check(moves.decode(solution.point), 0)
-    return solution.lower_bound
 
 
 def _guess(task: LocalTask, incumbent: Incumbent) -> float:

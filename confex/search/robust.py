@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from confex_solvers import OutOfTime
 
 from confex.arrays import Array
 from confex.features import Box, Domain
@@ -24,10 +25,6 @@ EXACT_ROUNDS = {Network: 4, Ensemble: 40}  # demands of the exact kind on the mo
 GROWTH = 1.5  # of the extra margin, each time a raised one was not enough
 
 
-class OutOfTime(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class Breach:
     """A half-open box that a tolerance box must keep out of; or, with `point`, a region in which that falls short."""
@@ -38,8 +35,8 @@ class Breach:
     floor: float = math.inf
 
 
-def search_robust(task: Task, tolerance: Array, disjoint: bool) -> Outcome:
-    """Where regions overlap, all their margins are demanded, which is safe but not exact."""
+def search_robust(task: Task, tolerance: Array, agreed: bool) -> Outcome:
+    """Where regions overlap, all their margins are demanded. That is exact only if they have `agreed` on one."""
     tolerance = np.where(task.domain.schema.missing(task.domain.values), 0.0, tolerance)
     regions, shift, bound, exact = task.regions, None, 0.0, True
     rounds, extra = EXACT_ROUNDS[type(task.model.function)], 1e-4
@@ -52,7 +49,7 @@ def search_robust(task: Task, tolerance: Array, disjoint: bool) -> Outcome:
                 return replace(outcome, region=-1, lower_bound=min(bound, outcome.cost))
         except OutOfTime:
             return Outcome(None, -1, math.inf, bound)
-        exact &= disjoint
+        exact &= agreed
         lower, upper, floor, shift = breach.lower, breach.upper, math.inf, None
         if breach.point is not None:
             rounds -= 1

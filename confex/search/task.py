@@ -5,8 +5,11 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from confex_solvers import Builder
 
 from confex.arrays import Array
+from confex.encoding.moves import Moves
+from confex.encoding.whole import Whole, add_disjunctions, add_model
 from confex.features import Box, Domain
 from confex.models import Model
 
@@ -37,6 +40,16 @@ class Task:
     deadline: float  # on time.perf_counter
     any_answer: bool = False  # stop at the first point
 
+    def encoded(self, radius: float = math.inf, cushion: float = 0.0) -> Whole:
+        """The published formulation, within `radius`. A `cushion` adds to every margin, and keeps clear of splits."""
+        builder, moves = Builder(True, self.deadline), Moves(self.domain, self.domain.box, radius)
+        chosen = builder.binaries(len(self.regions.ask))
+        margins = add_model(builder, self.model, moves, reusable=math.isinf(radius), clear=cushion > 0)
+        margins.at_least(builder, self.regions.ask + cushion, chosen)
+        moves.in_one_of(builder, self.domain.cells(self.regions.lower, self.regions.upper), chosen)
+        add_disjunctions(builder, moves)
+        return Whole(builder.build(), moves, chosen)
+
     def margins(self, points: Array) -> Array:
         return self.model.outputs(self.domain.seen(points)).min(axis=1)
 
@@ -53,9 +66,8 @@ class Part:
     bound: float
     region: int
     box: Box
-    depth: int = 0  # how often it has been split after a search of it stalled
+    depth: int = 0  # how often it has been split
     guessed: bool = False  # whether the heuristic has had its turn
-    stalled: bool = False  # whether a search of it has been broken off as too slow
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,7 @@ class Incumbent:
         self.region = -1
         self.cost = math.inf
         self.unproved = math.inf  # the least bound of any part that had to be given up
+        self.stalled = False
 
     @property
     def cutoff(self) -> float:
@@ -102,6 +115,12 @@ class Incumbent:
         if valid := bool(self.task.holds(point[None], region)[0]):
             self.offer(point, region)
         return valid
+
+    def stalls(self) -> bool:
+        """Whether to break off a slow search: the first time, if there is a point to beat. See `trial_radius`."""
+        first = self.point is not None and not self.stalled
+        self.stalled |= first
+        return first
 
     def give_up(self, bound: float) -> None:
         self.unproved = min(self.unproved, bound)

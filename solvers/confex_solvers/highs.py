@@ -18,6 +18,7 @@ STATUSES = {
 }
 # The default of 1e-6 lets a binary that multiplies a large bound leak through a row; 1e-9 gives false infeasibility.
 MIP_TOLERANCE = 1e-7
+GRACE = 0.05  # the share of its time by which a MIP search may overrun, before it is left to end by itself
 _kept = threading.local()
 
 
@@ -28,7 +29,7 @@ def set_options(highs: Any, **options: Any) -> None:
 
 
 def new_highs(**options: Any) -> Any:
-    """The thread count is left alone: it is fixed per process by the first solve, which may have been the user's."""
+    """The number of HiGHS's threads is fixed by the first solve in each of ours, which may have been the user's."""
     highs = highspy.Highs()
     set_options(highs, output_flag=False, parallel="off", **options)
     return highs
@@ -69,11 +70,29 @@ def solve_mip(program: Program, deadline: float, gap: float, cutoff: float = mat
     return _solve(program, deadline, gap, cutoff, "off") if solution.status is Status.INFEASIBLE else solution
 
 
+def _ran_within(highs: Any, seconds: float) -> bool:
+    """HiGHS can go for seconds without a look at its clock or at Ctrl-C, so it runs in a thread of its own."""
+
+    def run() -> None:
+        highs.run()
+        highs.resetThreadScheduler(False)  # as highspy does in its own threads, against a deadlock on Windows
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        thread.join(seconds if math.isfinite(seconds) else None)
+    finally:
+        if running := thread.is_alive():
+            highs.cancelSolve()
+    return not running
+
+
 def _solve(program: Program, deadline: float, gap: float, cutoff: float, presolve: str) -> Solution:
     if (seconds := deadline - time.perf_counter()) <= 0:
         return Solution(Status.STOPPED, None, program.offset)
     scale = cost_scale(program)
     highs = new_highs(
+        threads=1,
         presolve=presolve,
         time_limit=seconds,
         mip_rel_gap=gap,
@@ -82,7 +101,13 @@ def _solve(program: Program, deadline: float, gap: float, cutoff: float, presolv
         objective_bound=(cutoff - program.offset) * scale,
     )
     load(highs, program, scale, integral=True)
-    highs.run()
+    so_far: list[tuple[Any, float]] = [(None, 0.0)]  # points, each with the bound when it was found
+    highs.HandleUserInterrupt = True
+    highs.cbMipImprovingSolution += lambda event: so_far.append(
+        (np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound)
+    )
+    if not _ran_within(highs, seconds * (1 + GRACE)):
+        return Solution(Status.STOPPED, so_far[-1][0], min(max(so_far[-1][1], 0.0) / scale + program.offset, cutoff))
     status, info = STATUSES.get(highs.getModelStatus(), Status.STOPPED), highs.getInfo()
     if status is Status.INFEASIBLE:
         return Solution(status, None, cutoff)

@@ -1,5 +1,7 @@
 """A sparse mixed-integer program, and what solving one gives."""
 
+import math
+import time
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
@@ -18,6 +20,16 @@ class Status(Enum):
 
 class SolverError(RuntimeError):
     """A solver is absent or refused its input."""
+
+
+class OutOfTime(Exception):
+    """A deadline passed before there was anything to show."""
+
+
+def check_clock(deadline: float) -> None:
+    """`deadline` is on `time.perf_counter`."""
+    if time.perf_counter() >= deadline:
+        raise OutOfTime
 
 
 @dataclass(frozen=True)
@@ -58,10 +70,11 @@ class Builder:
     """Collects columns and rows in blocks.
 
     With `integral`, pairs and steps are written out with integer columns, as a general MILP solver needs them.
+    Adding rows after the `deadline` raises `OutOfTime`.
     """
 
-    def __init__(self, integral: bool) -> None:
-        self.integral = integral
+    def __init__(self, integral: bool, deadline: float = math.inf) -> None:
+        self.integral, self.deadline = integral, deadline
         self.offset = 0.0
         self.column_count = 0
         self.row_count = 0
@@ -102,6 +115,7 @@ class Builder:
         self, count: int, row: Array, column: Array, entries: Array, lower: Any = -np.inf, upper: Any = np.inf
     ) -> Array:
         """Add `count` rows from their entries, with `row` counted from zero. No place may be named twice."""
+        check_clock(self.deadline)
         limits = np.empty((2, count))
         limits[0], limits[1] = lower, upper
         self._limits.append(limits)

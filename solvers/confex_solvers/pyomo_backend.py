@@ -3,21 +3,24 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.contrib.appsi.base import PersistentBase
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 from pyomo.opt import TerminationCondition
 
-from confex_solvers.highs import MIP_TOLERANCE, cost_scale
-from confex_solvers.program import Array, Program, Solution, SolverError, Status
+from confex_solvers.highs import MIP_TOLERANCE, cost_scale, set_options
+from confex_solvers.program import Array, Program, Solution, SolverError, Status, check_clock
 
 STATUSES = {
     TerminationCondition.optimal: Status.OPTIMAL,
     TerminationCondition.infeasible: Status.INFEASIBLE,
     TerminationCondition.infeasibleOrUnbounded: Status.INFEASIBLE,  # every column is bounded
 }
+BATCH = 200  # rows between looks at the clock
 # Each solver's names for its time limit and its relative gap.
 OPTIONS = {
     "highs": ("time_limit", "mip_rel_gap"),
@@ -38,35 +41,53 @@ class Mirror:
         self.model.x = pyo.Var(pyo.NonNegativeIntegers, dense=False)
         self.model.rows = pyo.ConstraintList()
         self.model.distance = pyo.Objective(expr=0.0)
-        self._rows: dict[tuple[Any, ...], int] = {}
+        self.listener: Any = None  # a persistent solver, which is told of each change as it is made
+        self._rows: dict[tuple[Any, ...], Any] = {}
 
-    def follow(self, program: Program, scale: float = 1.0) -> Any:
-        model = self.model
-        x = [model.x[i] for i in range(len(program.cost))]
-        for variable, low, high, step in zip(
-            x, program.lower.tolist(), program.upper.tolist(), program.step, strict=True
-        ):
-            variable.domain, variable.bounds = pyo.Integers if step else pyo.Reals, (low, high)
+    def follow(self, program: Program, scale: float = 1.0, deadline: float = math.inf) -> Any:
+        """A large program takes seconds. After `OutOfTime`, the next call goes on from where this one stopped."""
+        model, listener, x = self.model, self.listener, list[Any]()
+        for low, high, step in _timed(deadline, program.lower.tolist(), program.upper.tolist(), program.step):
+            x.append(model.x[len(x)])
+            x[-1].domain, x[-1].bounds = pyo.Integers if step else pyo.Reals, (low, high)
 
         def linear(columns: Array, entries: Array) -> Any:
             terms = [MonomialTermExpression((a, x[i])) for i, a in zip(columns.tolist(), entries.tolist(), strict=True)]
             return LinearExpression(terms or [MonomialTermExpression((0.0, x[0]))])
 
-        stale, self._rows = self._rows, {}
-        for i, (low, high) in enumerate(zip(program.row_lower.tolist(), program.row_upper.tolist(), strict=True)):
-            span = slice(program.starts[i], program.starts[i + 1])
-            key = (low, high, program.indices[span].tobytes(), program.entries[span].tobytes())
-            if key in stale:
-                self._rows[key] = stale.pop(key)
-            elif key not in self._rows:
-                body = linear(program.indices[span], program.entries[span])
-                limits = (None if low == -math.inf else low, body, None if high == math.inf else high)
-                self._rows[key] = model.rows.add(body == low if low == high else limits).index()
-        for index in stale.values():
-            del model.rows[index]
+        wanted = {}
+        limits = program.row_lower.tolist(), program.row_upper.tolist()
+        for low, high, start, end in _timed(deadline, *limits, program.starts[:-1], program.starts[1:]):
+            columns, entries = program.indices[start:end], program.entries[start:end]
+            wanted[low, high, columns.tobytes(), entries.tobytes()] = columns, entries
+        for keys in _batches(deadline, [key for key in self._rows if key not in wanted]):
+            rows = [self._rows.pop(key) for key in keys]
+            if listener:
+                listener.remove_constraints(rows)
+            for row in rows:
+                del model.rows[row.index()]
+        for keys in _batches(deadline, [key for key in wanted if key not in self._rows]):
+            for key in keys:
+                (low, high), body = key[:2], linear(*wanted[key])
+                ranged = (None if low == -math.inf else low, body, None if high == math.inf else high)
+                self._rows[key] = model.rows.add(body == low if low == high else ranged)
+            if listener:
+                listener.add_constraints([self._rows[key] for key in keys])
         costly = program.cost.nonzero()[0]
         model.distance.set_value(linear(costly, program.cost[costly] * scale) + program.offset * scale)
         return model
+
+
+def _timed(deadline: float, *columns: Any) -> Iterator[Any]:
+    for entry in zip(*columns, strict=True):
+        check_clock(deadline)
+        yield entry
+
+
+def _batches(deadline: float, keys: list[Any]) -> Iterator[list[Any]]:
+    for start in range(0, len(keys), BATCH):
+        check_clock(deadline)
+        yield keys[start : start + BATCH]
 
 
 class PyomoSolver:
@@ -85,12 +106,17 @@ class PyomoSolver:
         finally:
             log.disabled = was_disabled
         self.mirror = Mirror()
+        if isinstance(self.solver, PersistentBase):
+            self.solver.set_instance(self.mirror.model)
+            self.mirror.listener = self.solver
+        if name == "highs":  # Pyomo catches what it prints only within a solve
+            set_options(self.solver._solver_model, output_flag=False)
 
     def solve(self, program: Program, deadline: float, gap: float, fine: bool = False) -> Solution:
         """`fine` asks HiGHS for a tenth of the usual feasibility tolerance."""
         self.tolerance = MIP_TOLERANCE / 10 if fine else MIP_TOLERANCE
         scale = cost_scale(program)
-        self.mirror.follow(program, scale)
+        self.mirror.follow(program, scale, deadline)
         solution = self._solve(program, deadline, gap, scale, "on")
         if solution.status is Status.INFEASIBLE and self.family == "highs":  # see solve_mip
             return self._solve(program, deadline, gap, scale, "off")

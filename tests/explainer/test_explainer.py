@@ -154,6 +154,7 @@ def test_the_users_own_model_has_the_last_word():
     own = explainer_for(model)
     model[-1].intercept_ -= 100
     assert own.explain(WORST).counterfactual is None
+    assert "changed since it was calibrated" in own.explain(WORST).reason
 
 
 def test_a_row_that_is_approved_without_confidence_says_so_first(explainer):

@@ -181,6 +181,19 @@ def test_a_margin_that_ties_with_a_floor_is_enough(family, options):
         assert_nearest(explainer.explain(row), good, costs_from(row))
 
 
+@pytest.mark.parametrize("family", ["logistic", "forest", "network"])
+@pytest.mark.parametrize("least", [0.7, 0.8, 0.9])
+def test_min_probability_allows_every_point_with_that_evidence(family, least):
+    """Guards a false "infeasible": a point may lie in the box of a high rung, and not in that of a lower one."""
+    plain, good = case(family, 2, "tree")
+    checker, strict = plain.answerer.checker, plain.recalibrated(min_probability=least)
+    verdicts = checker.verdicts(plain.read(GRID)[1])
+    good = good & [checker.evidence(verdicts, k).lower >= least for k in range(len(GRID))]
+    assert (strict.answerer.checker.verdicts(plain.read(GRID)[1]).passed == good).all()
+    for _, row in GRID[~good].sample(5, random_state=0).iterrows():
+        assert_nearest(strict.explain(row), good, costs_from(row))
+
+
 @pytest.mark.parametrize("target", [0, 1])
 def test_a_probability_equal_to_the_threshold_is_enough(target):
     model = fit(make_pipeline(preprocessor(), RandomForestClassifier(4, random_state=0)), *draw(60, 0))

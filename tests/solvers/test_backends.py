@@ -2,10 +2,13 @@
 
 import itertools
 import math
+import threading
+import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from confex_solvers import Builder, Status
+from confex_solvers import Builder, OutOfTime, Status, highs, pyomo_backend
 from confex_solvers.branching import Tree
 from confex_solvers.highs import solve_mip
 from confex_solvers.pyomo_backend import PyomoSolver
@@ -59,3 +62,39 @@ def test_random_programs(name):
         optima.append((grid[allowed] @ cost).min(initial=math.inf) + cost[0])
         assert BACK_ENDS[name](builder.build()) == pytest.approx(optima[-1], rel=1e-5)
     assert 5 < np.isinf(optima).sum() < 35
+
+
+def knapsacks(seed, items=60, rows=12, deadline=math.inf):
+    random, builder = np.random.default_rng(seed), Builder(True, deadline)
+    matrix = random.uniform(1, 2, (rows, items))
+    builder.rows(builder.columns(np.ones(items), cost=matrix.mean(axis=0), step=1.0), matrix, lower=items * 0.61)
+    return builder.build()
+
+
+def test_building_stops_at_the_deadline():
+    with pytest.raises(OutOfTime):
+        knapsacks(0, deadline=0.0)
+
+
+@pytest.mark.parametrize("looks", [3, 21, 22, 23, 25, 27])
+def test_pyomo_goes_on_after_running_out_of_time(looks, monkeypatch):
+    solver, programs = PyomoSolver("highs"), [knapsacks(seed, items=8, rows=12) for seed in range(3)]
+    solver.solve(programs[0], math.inf, 1e-6)
+    with monkeypatch.context() as patch, pytest.raises(OutOfTime):
+        patch.setattr(pyomo_backend, "BATCH", 3)
+        patch.setattr(pyomo_backend, "check_clock", Mock(side_effect=[None] * looks + [OutOfTime]))
+        solver.solve(programs[1], math.inf, 1e-6)
+    for program in programs[::-1]:
+        assert value(solver.solve(program, math.inf, 1e-6), program) == pytest.approx(BACK_ENDS["highs"](program))
+
+
+def test_a_search_that_overruns_is_left_with_its_best_point(monkeypatch):
+    monkeypatch.setattr(highs, "GRACE", -0.99)
+    program, threads = knapsacks(0, items=100, rows=30), set(threading.enumerate())
+    solution = solve_mip(program, time.perf_counter() + 100, 0.0)
+    assert solution.status is Status.STOPPED
+    assert (np.bincount(program.entry_rows, program.entries * solution.point[program.indices]) >= 61 - 1e-6).all()
+    assert solution.lower_bound <= program.cost @ solution.point
+    for thread in set(threading.enumerate()) - threads:  # it was told to stop, and does not use up its own limit
+        thread.join(50)
+        assert not thread.is_alive()
