@@ -128,7 +128,7 @@ def assert_nearest(explanation, allowed, costs):
         return
     least = costs[allowed].min()
     assert explanation.status == ("optimal" if least else "already_target")
-    assert explanation.distance == pytest.approx(least, rel=1e-4)
+    assert explanation.distance == pytest.approx(least, rel=1e-4), (explanation.in_words, least)
     assert explanation.lower_bound <= least * (1 + 1e-9)
     place = place_of(explanation.counterfactual)
     assert allowed[place]

@@ -26,8 +26,7 @@ from confex.features.inference import infer_schema, missing_codes
 from confex.features.schema import as_numbers
 from confex.features.tables import as_frame, by_column
 from confex.features.ties import find_dummies
-from confex.models import Ensemble, Model, Network
-from confex.models.inputs import side_by_side
+from confex.models import Model
 
 # The cushion on a margin, for a model that computes in float64 and in float32. Both are well above the rounding of
 # outputs of ordinary size, and above the solver's tolerance of 1e-7.
@@ -79,7 +78,7 @@ def fit(model: Any, table: Any, given_labels: Any, target: Any, reading: Reading
     parts = [freeze(o, structure.signals, typical, classes) for o, structure in zip(originals, structures, strict=True)]
     for part, original, structure in zip(parts, originals, structures, strict=True):
         compare(part, original, structure.frame[structure.taken], values)
-    frozen = _paired(*parts) if len(parts) == 2 else parts[0]
+    frozen = Model.beside(*parts) if len(parts) == 2 else parts[0]
     sample = Sample(values, encode_labels(labels, classes))
     if not regression and core.classes is None and reading.classes is None and classes != tuple(range(len(classes))):
         _check_order(frozen, sample)
@@ -179,21 +178,6 @@ def _deployed(original: Original, goal: Goal, threshold: float | None) -> Origin
     if core.cutoff is not None:
         raise ConfexError("The model has a cut-off of its own, so it takes no threshold.")
     return replace(original, core=with_threshold(core, goal.target, threshold), threshold=(goal.target, threshold))
-
-
-def _paired(low: Model, high: Model) -> Model:
-    function: Network | Ensemble
-    if isinstance(low.function, Network) and isinstance(high.function, Network):
-        function = low.function.beside(high.function)
-    elif (
-        isinstance(low.function, Ensemble)
-        and isinstance(high.function, Ensemble)
-        and low.function.single == high.function.single
-    ):
-        function = low.function.beside(high.function, len(low.inputs.offset))
-    else:
-        raise ConfexError("The two quantile models must be of one family.")
-    return Model(side_by_side(low.inputs, high.inputs), function, (), single=low.single or high.single)
 
 
 def _check_order(model: Model, sample: Sample) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from confex.arrays import Array
+from confex.errors import ConfexError
 from confex.models.ensemble import Ensemble
-from confex.models.inputs import Inputs
+from confex.models.inputs import Inputs, side_by_side
 from confex.models.network import Network
 from confex.models.states import States, states_of
 
@@ -48,6 +49,18 @@ class Model:
         if "states" in vars(self):  # the splits are the same
             vars(model)["states"] = self.states
         return model
+
+    def beside(self, other: "Model") -> "Model":
+        """Two models of one family as one, with their outputs laid end to end."""
+        function: Network | Ensemble
+        match self.function, other.function:
+            case Network() as first, Network() as second:
+                function = first.beside(second)
+            case Ensemble() as ours, Ensemble() as theirs if ours.single == theirs.single:
+                function = ours.beside(theirs, len(self.inputs.offset))
+            case _:
+                raise ConfexError("The two quantile models must be of one family.")
+        return Model(side_by_side(self.inputs, other.inputs), function, (), single=self.single or other.single)
 
     def passed_at(self, values: Array) -> Array:
         """Which of the states' tests the row with `values` (d,) passes."""

@@ -71,6 +71,7 @@ CURVED: Table = {  # none of these ever falls
     "cbrt": lambda x, _: np.cbrt(x),
     "arcsinh": lambda x, _: np.arcsinh(x),
     "clip": lambda x, o: np.clip(x, o.a, o.b),
+    "towards": lambda x, o: np.clip(o.a, x - o.b, x + o.b),  # by at most b
     "yeo-johnson": _yeo_johnson,
     "box-cox": _box_cox,
     "uniform": _rank,

@@ -1,5 +1,6 @@
 """An ensemble's splits in the user's units: each variable's states, and the states that each split sends left."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,8 +95,14 @@ def _cuts(term: Term, ensemble: Ensemble, nodes: Array, places: Array, tests: Ar
     if term.slope == 0:
         return []
     thresholds = ensemble.threshold[nodes]
-    found = term.first_beyond(thresholds, ensemble.single)
+    found = _crossings(term, thresholds.tobytes(), ensemble.single)
     zero_apart = ensemble.zero_missing[nodes] & (ensemble.missing_left[nodes] != (thresholds >= 0))
     places[tests] = np.where(zero_apart, np.nan, found)
-    around_zero = term.first_beyond(np.array([np.nextafter(-ZERO, -FAR), ZERO]), ensemble.single)
+    around_zero = _crossings(term, np.array([np.nextafter(-ZERO, -FAR), ZERO]).tobytes(), ensemble.single)
     return [found, around_zero] if ensemble.zero_missing[nodes].any() else [found]
+
+
+@functools.lru_cache(maxsize=256)
+def _crossings(term: Term, thresholds: bytes, single: bool) -> Array:
+    """Remembered, since a search with tolerances asks again for each copy of the model."""
+    return term.first_beyond(np.frombuffer(thresholds), single)

@@ -1,4 +1,4 @@
-"""The search for the nearest point, and the checks on what it finds."""
+"""The search for the nearest point."""
 
 from confex.compiled import announced
 from confex.models import Model, Network

@@ -100,4 +100,4 @@ def trial_radius(part: Part, incumbent: Incumbent) -> float:
     prices = np.concatenate([per_spread, domain.level_cost])
     base = float(domain.reach(part.box))
     radius = base + max(2 * (part.bound - base), float(np.median(prices[prices > 0])) if prices.any() else math.inf)
-    return radius if radius < ends.sum() + domain.level_cost.max(initial=0.0) else math.inf
+    return min(radius if radius < ends.sum() + domain.level_cost.max(initial=0.0) else math.inf, incumbent.cutoff)

@@ -39,6 +39,7 @@ class Task:
     regions: Regions
     deadline: float  # on time.perf_counter
     any_answer: bool = False  # stop at the first point
+    ceiling: float = math.inf  # a cost to beat
 
     def encoded(self, radius: float = math.inf, cushion: float = 0.0) -> Whole:
         """The published formulation, within `radius`. A `cushion` adds to every margin, and keeps clear of splits."""
@@ -89,7 +90,7 @@ class Incumbent:
         self.task = task
         self.point: Array | None = None
         self.region = -1
-        self.cost = math.inf
+        self.cost = task.ceiling
         self.unproved = math.inf  # the least bound of any part that had to be given up
         self.stalled = False
 
@@ -126,4 +127,9 @@ class Incumbent:
         self.unproved = min(self.unproved, bound)
 
     def outcome(self, open_bound: float = math.inf) -> Outcome:
-        return Outcome(self.point, self.region, self.cost, min(open_bound, self.unproved, self.cutoff))
+        return Outcome(
+            self.point,
+            self.region,
+            math.inf if self.point is None else self.cost,
+            min(open_bound, self.unproved, self.cutoff),
+        )

@@ -7,7 +7,19 @@ import pandas as pd
 import pytest
 from confex_datasets import make_uneven
 from lightgbm import LGBMRegressor
-from oracles import ESTIMATORS, GRID, assert_nearest, confident, costs_from, draw, explainer_for, fit, preprocessor
+from oracles import (
+    ESTIMATORS,
+    GRID,
+    VALUES,
+    assert_nearest,
+    confident,
+    costs_from,
+    draw,
+    explainer_for,
+    fit,
+    fitted,
+    preprocessor,
+)
 from scipy.optimize import differential_evolution
 from sklearn import ensemble, linear_model, neural_network, svm, tree
 from sklearn.pipeline import make_pipeline
@@ -91,8 +103,7 @@ def test_nothing_within_the_tolerances_breaks_a_robust_answer(family, method):
         def around(e, shifts=nudges):
             return pd.DataFrame(e.counterfactual.to_numpy() + shifts * tolerance, columns=rows.columns)
 
-        assert after.status in ("optimal", "feasible")
-        assert ("upper bound" in after.reason) == (after.status == "feasible")
+        assert after.status == "optimal"
         assert before.lower_bound * (1 - 1e-4) <= after.lower_bound <= after.distance
         assert confident(plain, model, around(after)).all()
         worst = differential_evolution(
@@ -102,6 +113,27 @@ def test_nothing_within_the_tolerances_breaks_a_robust_answer(family, method):
         assert confident(plain, model, around(after, worst.x[None])).all()
         fragile += not confident(plain, model, around(before)).all()
     assert fragile == len(rows)
+
+
+@pytest.mark.parametrize("method", ["tree", "split"])
+@pytest.mark.parametrize(("family", "classes"), [("forest", 2), ("lightgbm", 3), ("network", 2), ("deep", 3)])
+def test_robust_optima_equal_brute_force(family, classes, method):
+    model, room = fitted(family, classes), {"income": 0.7, "debt": 0.6}
+    plain = explainer_for(model, classes, method=method, alpha=0.2, target=classes - 1)
+    robust = plain.with_rules(features={name: confex.Feature(tolerance=t) for name, t in room.items()})
+    axes = []
+    for name, t in room.items():  # the ends of each tolerance, both sides of each cell's face, and between splits
+        faces = np.array([ends[name] for cell in plain.cells for ends in (cell.lower, cell.upper)])
+        values = np.add.outer(VALUES[name], [-t, -0.25, 0, 0.25, t])
+        axes.append(np.unique(np.append(values, np.add.outer(faces[np.isfinite(faces)], [-1e-9, 0, 1e-9]))))
+    rest = GRID.drop(columns=list(room)).drop_duplicates()
+    fine = pd.DataFrame(itertools.product(*axes), columns=list(room)).merge(rest, how="cross")
+    bad = ~confident(plain, model, fine).reshape(*map(len, axes), len(rest))
+    near = [np.abs(np.subtract.outer(VALUES[n], axis)) <= room[n] + 1e-12 for n, axis in zip(room, axes, strict=True)]
+    good = ~np.einsum("ia,jb,abr->ijr", *near, bad, optimize=True).ravel()
+    assert good.any()
+    for _, row in GRID[~good].sample(8, random_state=0).iterrows():
+        assert_nearest(robust.explain(row), good, costs_from(row))
 
 
 def test_a_linear_models_robust_answer_has_a_closed_form():
