@@ -21,10 +21,10 @@ from confex.runs.record import Choices, digest, digest_of, read_record, record_p
 from confex.runs.restoring import ANSWERED, Written, open_output, restored, written
 from confex.runs.sources import Dialect
 from confex.runs.tables import open_table
+from confex.search.task import GAP
 
 LISTED = 20  # faults that are kept to be shown
 ROUNDING = 1e-9  # a sum may differ by this share between machines
-GAP = 1e-4  # what "optimal" means
 CORNERS = 64  # of the box of tolerances, tried for each answer
 
 

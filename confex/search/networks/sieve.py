@@ -10,18 +10,15 @@ import numpy as np
 from confex.arrays import Array
 from confex.compiled import inner, kernel
 from confex.models.relaxation import COST_BALL, Ball, Layers, Relaxation, forward, knapsack, substitute, tighten
+from confex.search.networks.bounds import adapt, blended, loosest_move, narrow, on_step
 
 DONE, PAUSED, SIMPLE = range(3)
 MOST_WAITING = 160  # pieces; a deeper one goes to the LP as it is
-NARROWEST = 1e-6  # spreads; a move with less room is not split
 ROUNDING = 1e-10  # in the sum that makes a bound
 BISECTIONS = 14
 TURNS = 4  # of bounding a piece, each with floors and ceilings fitted to where the last bound peaked
-BLENDS = 12  # steps on the weights of several outputs
 FEW_UNDECIDED = 1  # neurons, at which a piece is simple
 NARROWED = 0.6  # a move whose range has just shrunk to this share is bounded again before it is split
-IDLE_SHARE = 0.2  # in choosing a move to split: the weight of room that the bound does not use,
-STABLE_SHARE = 0.3  # and of a stable neuron that may feed undecided ones
 
 
 class Problem(NamedTuple):
@@ -68,13 +65,6 @@ def one_piece(problem: Problem, least: Array, cap: Array) -> Pieces:
 
 
 @inner
-def _on_step(amount: float, step: float, up: bool) -> float:
-    if step == 0:
-        return amount
-    return step * (np.ceil(amount / step - 1e-7) if up else np.floor(amount / step + 1e-7))
-
-
-@inner
 def _is_valid(problem: Problem, point: Array, z: Array) -> bool:
     for link in range(len(problem.links)):
         total = problem.links[link, -1]
@@ -90,14 +80,14 @@ def _offer(problem: Problem, pieces: Pieces, point: Array, z: Array, base: float
     """Keep a valid point, after taking back as much of each move as it can spare."""
     changes, total = 0, 0.0
     for k in range(len(point)):
-        point[k] = _on_step(point[k], problem.step[k], False)
+        point[k] = on_step(point[k], problem.step[k], False)
         changes += point[k] > 0 and problem.fresh[k]
     if changes > problem.changes_left or not _is_valid(problem, point, z):
         return
     for k in range(len(point)):
         low, high = pieces.least[k], point[k]
         for attempt in range(BISECTIONS if high > low else 0):
-            point[k] = _on_step((low + high) / 2, problem.step[k], False) if attempt else low
+            point[k] = on_step((low + high) / 2, problem.step[k], False) if attempt else low
             if high <= low or (attempt and point[k] <= low):
                 break
             if _is_valid(problem, point, z):
@@ -134,7 +124,7 @@ def _live_moves(problem: Problem, lower: Array, upper: Array, radius: float) -> 
         if left == 0 and problem.fresh[k] and lower[k] == 0:
             upper[k] = 0.0
         if cost[k] > 0 and radius >= 0:
-            upper[k] = min(upper[k], _on_step(lower[k] + radius / cost[k], problem.step[k], False))
+            upper[k] = min(upper[k], on_step(lower[k] + radius / cost[k], problem.step[k], False))
         if left < 0 or upper[k] < lower[k] - ROUNDING * (1 + lower[k]):
             radius = -1.0
         if upper[k] > lower[k]:
@@ -156,133 +146,6 @@ def _restricted(forms: Array, lower: Array, live: Array) -> Array:
             for i in range(len(forms)):
                 result[i, -1] += forms[i, k] * lower[k]
     return result
-
-
-@inner
-def _summit(form: Array, rate: float, ball: Ball, point: Array, gains: Array) -> float:
-    """The bound with cost priced at `rate`, and a point of the ball that comes near it.
-
-    `gains` gets, for each move, the most that its group adds to the bound.
-    """
-    count, begin = len(point), 0
-    total, left, partial = form[count] + (rate * ball.radius if rate else 0.0), ball.radius, -1
-    while begin < count:
-        end, best, gain = begin, -1, 0.0
-        while end < count and ball.group[end] == ball.group[begin]:
-            point[end], own = 0.0, (form[end] - rate * ball.cost[end]) * ball.cap[end]
-            if own > gain + 1e-13:
-                best, gain = end, own
-            elif rate and own > -1e-13:
-                partial = end
-            end += 1
-        if best >= 0:
-            point[best] = min(ball.cap[best], left / max(ball.cost[best], 1e-100))
-            total, left = total + gain, max(left - point[best] * ball.cost[best], 0.0)
-            partial = -1 if partial >= begin else partial
-        for k in range(begin, end):
-            gains[k] = gain
-        begin = end
-    if partial >= 0:
-        point[partial] = min(ball.cap[partial], left / max(ball.cost[partial], 1e-100))
-    return total
-
-
-@inner
-def _blended(
-    forms: Array, blend: Array, ball: Ball, items: Array, point: Array, gains: Array
-) -> tuple[Array, float, float]:
-    """A weighted mean of the outputs' forms, its rate, and its bound. Fills in `point` and `gains` as `_summit` does.
-
-    Every output must reach the floor, so any mean of them must. The weights move towards the outputs that are lowest
-    where the mean peaks, and the point is the average of those peaks.
-    """
-    count, lowest, rate = len(point), np.inf, 0.0
-    mean, best, peak = np.empty((1, count + 1)), np.empty(count + 1), np.empty(count)
-    for turn in range(BLENDS if len(forms) > 1 else 1):
-        for k in range(count + 1):
-            mean[0, k] = 0.0
-            for r in range(len(forms)):
-                mean[0, k] += blend[r] * forms[r, k]
-        height, own = knapsack(mean, 0, 1.0, ball, items)
-        if height < lowest:
-            lowest, rate = height, own
-            for k in range(count + 1):
-                best[k] = mean[0, k]
-        _summit(mean[0], own, ball, peak, gains)
-        for k in range(count):
-            point[k] += (peak[k] - point[k]) / (turn + 1)
-        worst, least = 0, np.inf
-        for r in range(len(forms)):
-            value = forms[r, count]
-            for k in range(count):
-                value += forms[r, k] * peak[k]
-            if value < least:
-                worst, least = r, value
-        for r in range(len(forms)):
-            blend[r] += ((r == worst) - blend[r]) / (turn + 5)
-    return best, rate, _summit(best, rate, ball, peak, gains)
-
-
-@inner
-def _narrow(
-    form: Array, rate: float, slack: float, ball: Ball, gains: Array, live: Array, step: Array, ranges: Array
-) -> None:
-    """Cut from each move's range what would lower the bound by more than its `slack`."""
-    for k in range(len(live)):
-        move, net = live[k], form[k] - rate * ball.cost[k]
-        if net * ball.cap[k] < gains[k] - slack:
-            room = max(slack - gains[k], 0.0) / -net if net < 0 else 0.0
-            ranges[1, move] = min(ranges[1, move], _on_step(ranges[0, move] + room, step[move], False))
-    for k in range(len(live)):
-        move, net, alone = live[k], form[k] - rate * ball.cost[k], True
-        if gains[k] > slack and net > 0 and ranges[1, move] > ranges[0, move]:
-            for other in range(len(live)):
-                if (
-                    other != k
-                    and ball.group[other] == ball.group[k]
-                    and ranges[1, live[other]] > ranges[0, live[other]]
-                ):
-                    alone = False
-            if alone:
-                ranges[0, move] = min(
-                    _on_step(ranges[0, move] + (gains[k] - slack) / net, step[move], True), ranges[1, move]
-                )
-
-
-@inner
-def _adapt(known: Relaxation, first_width: int, hidden: int, point: Array, z: Array, share: float) -> None:
-    """Move each relu's floor and ceiling a `share` of the way to those that are tightest at `point`."""
-    for n in range(hidden):
-        if known.low[n] < 0 < known.high[n]:
-            known.floor[n] += share * ((z[n] > 0) - known.floor[n])
-            if n < first_width:
-                lowest, height = 0, np.inf
-                for plane in range(3):
-                    own = known.ceilings[n, plane, -1]
-                    for k in range(len(point)):
-                        own += known.ceilings[n, plane, k] * point[k]
-                    if own < height:
-                        lowest, height = plane, own
-                for plane in range(3):
-                    known.mix[n, plane] += share * ((plane == lowest) - known.mix[n, plane])
-
-
-@inner
-def _loosest_move(first: Array, known: Relaxation, hidden: int, ball: Ball, typical: Array) -> int:
-    """The move to split: one that the bound leans on, and that swings the undecided neurons most. -1 if none."""
-    best, best_worth, deeper = -1, 0.0, 0.0
-    for n in range(len(first), hidden):
-        deeper += known.low[n] < 0 < known.high[n]
-    for k in range(len(typical)):
-        swing = 1e-12
-        for n in range(min(len(first), hidden)):
-            swing += abs(first[n, k] * known.pull[n]) * (
-                1.0 if known.low[n] < 0 < known.high[n] else STABLE_SHARE * (deeper > 0)
-            )
-        worth = swing * (typical[k] + IDLE_SHARE * ball.cap[k])
-        if worth > best_worth and ball.cap[k] > NARROWEST:
-            best, best_worth = k, worth
-    return best
 
 
 @kernel
@@ -324,7 +187,7 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
         undecided = tighten(layers, first, ball, known, len(starts) - 2)
         for turn in range(TURNS if undecided else 1):
             forms = substitute(layers, first, known, len(starts) - 2, output, ones)
-            form, rate, slack = _blended(forms, blend, ball, items, point, gains)
+            form, rate, slack = blended(forms, blend, ball, items, point, gains)
             slack += ROUNDING - problem.floor
             if slack < 0:
                 break
@@ -339,11 +202,11 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
                 forward(layers, first, point, z)
             for k in range(count):
                 typical[k] += (point[k] - typical[k]) / (turn + 1)
-            _adapt(known, len(first), hidden, point, z, 1 / (turn + 2))
+            adapt(known, len(first), hidden, point, z, 1 / (turn + 2))
         if slack < 0:
             continue
-        _narrow(form, rate, slack, ball, gains, live, problem.step, ranges)
-        k = _loosest_move(first, known, hidden, ball, typical)
+        narrow(form, rate, slack, ball, gains, live, problem.step, ranges)
+        k = loosest_move(first, known, hidden, ball, typical)
         if undecided <= FEW_UNDECIDED or k < 0 or top + 2 >= len(pieces.bound):
             return SIMPLE
         move = live[k]
@@ -352,7 +215,7 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
         if high - low < NARROWED * ball.cap[k]:  # it has just been narrowed, so bound it again first
             continue
         _duplicate(pieces, top)
-        middle = _on_step((low + high) / 2, problem.step[move], False)
+        middle = on_step((low + high) / 2, problem.step[move], False)
         far = top + 1 if typical[k] > ball.cap[k] / 2 else top  # the side that the bound points to is taken first
         pieces.ranges[far, 0, move], pieces.ranges[2 * top + 1 - far, 1, move] = middle + problem.step[move], middle
     return PAUSED if pieces.size[0] else DONE
