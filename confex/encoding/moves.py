@@ -57,7 +57,7 @@ class Moves:
             ends[kept],
         )
         self.is_level, unit = self.level >= 0, table.unit[kept]
-        self.cap = np.where(self.is_level, 1.0, np.abs(self.end - anchor[self.variable]) / unit)
+        self.cap = np.where(self.is_level, 1.0, np.abs(self._to(self.end, self.variable)) / unit)
         self.cost = np.concatenate([domain.cost_up, domain.cost_down, extra])[table.slot[kept]] * unit
         self.step = domain.step[self.variable] / unit
         self.columns = np.empty(0, dtype=np.int64)
@@ -66,6 +66,11 @@ class Moves:
 
     def __len__(self) -> int:
         return len(self.variable)
+
+    def _to(self, values: Array, variables: Array) -> Array:
+        """The way from the anchor to `values`, in whole steps, though a grid's values are rounded to few digits."""
+        way, step = values - self.anchor[variables], self.domain.step[variables]
+        return np.where(step > 0, np.rint(way / np.where(step > 0, step, 1.0)) * step, way)
 
     def add_to(self, builder: Builder) -> None:
         """The moves and their cost, one level at most per choice, the links, and the limit on changes."""
@@ -121,8 +126,7 @@ class Moves:
         Each end bounds the net move. The least move that the range forces is also charged directly, which is what
         makes a fractional choice cost its share.
         """
-        spread, anchor = self.domain.schema.spread[variables], self.anchor[variables]
-        low, high = (lower - anchor) / spread, (upper - anchor) / spread
+        low, high = self._to(np.array([lower, upper]), variables) / self.domain.schema.spread[variables]
         net = (self.variable == variables[:, None]) * np.sign(self.shift)
         columns = np.concatenate([self.columns, chosen])
         builder.rows(columns, np.hstack([net, -low.T]), lower=0.0)
@@ -172,7 +176,7 @@ class Moves:
 
     def ranges(self, box: Box) -> tuple[Array, Array]:
         """The least and the greatest size (M,) of each move in a box that allows the anchor's levels."""
-        ends = np.array([box.lower - self.anchor, box.upper - self.anchor])[:, self.variable]
+        ends = self._to(np.array([box.lower, box.upper])[:, self.variable], self.variable)
         least, most = np.maximum(np.sort(ends / np.where(self.is_level, 1.0, self.shift), axis=0), 0.0)
         least[self.is_level], most[self.is_level] = 0.0, box.allowed[self.level[self.is_level]]
         return least, np.minimum(most, self.cap)

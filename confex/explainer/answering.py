@@ -208,6 +208,7 @@ class Answerer:
         explanations = self.standing(values, faults, givens)
         rows = [i for i, e in enumerate(explanations) if e.status == "timeout"]
         domains = {i: self.policy.domain(values[i]) for i in rows if not np.isnan(points[i]).any()}
+        points = np.array([domains[i].snapped(point) if i in domains else point for i, point in enumerate(points)])
         verdicts = self.checker.answers([(domain, points[i]) for i, domain in domains.items()], singleton)
         in_set = self.solver.state.goal.met(verdicts.sets)
         for i in rows:
@@ -220,7 +221,8 @@ class Answerer:
                 evidence, confident = self.checker.evidence(verdicts, k), bool(in_set[k])
                 explanations[i] = replace(changed, status="feasible", reason="", evidence=evidence, confident=confident)
             else:
-                fault = "does not give the target" if domain.permits(points[i]) else "breaks a bound, a step or a rule"
+                kept = domain.permits(points[i])
+                fault = "does not give the target" if kept else f"breaks {domain.broken(points[i])}"
                 explanations[i] = replace(explanations[i], reason=f"The method's answer {fault}.")
         return explanations
 
@@ -240,7 +242,7 @@ def with_changes(standing: Explanation, domain: Domain, point: Array, only_for_c
     costs, changes, updates = domain.value_cost(point), {}, dict(standing.updates)
     for j in (point != domain.origin).nonzero()[0]:
         variable = domain.schema.variables[j]
-        before, after = variable.value(domain.origin[j]), variable.value(point[j])
+        before, after = variable.shown(domain.origin[j]), variable.shown(point[j])
         changes[variable.name] = Change(before, after, float(costs[j]), j in only_for_cell)
         old = variable.cells(domain.origin[j])
         updates |= {column: value for column, value in variable.cells(point[j]).items() if value != old[column]}

@@ -80,8 +80,8 @@ class Audit:
             *table("By class (no coverage is promised for each class)", self.by_class),
             *table("By group (promised only for the columns in groups)", self.by_group),
             *table(
-                f"{len(short)} of {len(self.by_cell)} cells are clearly short; some will be, as the promise is an "
-                "average over calibration draws. The lowest:",
+                f"Cells that are clearly short: {len(short)} of {len(self.by_cell)}. Some will be, as the promise is "
+                "an average over calibration draws. The lowest:",
                 short.nsmallest(5, "high"),
             ),
             *table("Recourse", self.recourse),
@@ -119,7 +119,8 @@ def audit(explainer: "Explainer", X: Any, y: Any, by: Sequence[Name], most: int,
     def recourse(rows: Array) -> dict[str, float]:
         answered = estimate(1.0 * ~np.isnan(distance[rows & explained]), share=True)
         own = {"rows": rows.sum(), "confident": confident[rows].mean(), "explained": (rows & explained).sum()}
-        return own | _spread("answered", answered) | _spread("distance", estimate(distance[rows]))
+        far = estimate(distance[rows])
+        return own | _spread("answered", answered) | _spread("distance", far._replace(low=np.maximum(far.low, 0.0)))
 
     def coverage(parts: Mapping[Any, Array]) -> pd.DataFrame:
         lines = {name: (len(covered[rows]), *estimate(covered[rows], share=True)) for name, rows in parts.items()}

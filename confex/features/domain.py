@@ -109,10 +109,19 @@ class Domain:
 
     @cached_property
     def _grid_scale(self) -> Array:
-        digits = np.where(self.rounding < SINGLE_ROUNDING, GRID_DIGITS, SINGLE_GRID_DIGITS) - np.floor(
-            np.log10(self._unit)
-        )
-        return np.where((self.step % 1 == 0) & (self.origin % 1 == 0), 1.0, 10.0 ** np.maximum(digits, 0))
+        """The power of ten to whose decimals a grid's values are rounded; NaN where that would lose real digits."""
+        digits = np.where(self.rounding < SINGLE_ROUNDING, GRID_DIGITS, SINGLE_GRID_DIGITS)
+        scale = 10.0 ** np.maximum(digits - np.floor(np.log10(self._unit)), 0)
+        scale[(self.step % 1 == 0) & (self.origin % 1 == 0)] = 1.0
+        given = np.array([self.origin, self.step])
+        short = np.abs(np.rint(given * scale) / scale - given) <= self.rounding * np.abs(given)
+        return np.where(short.all(axis=0), scale, np.nan)
+
+    @property
+    def grid_shift(self) -> Array:
+        """(d,): how far that rounding moves each grid from the row's own value."""
+        shift = np.abs(np.rint(self.origin * self._grid_scale) / self._grid_scale - self.origin)
+        return np.where(self.step > 0, np.nan_to_num(shift), 0.0)
 
     @cached_property
     def _whole_grid(self) -> bool:
@@ -130,7 +139,8 @@ class Domain:
         origin, unit, scale = self.origin[j], self._unit[j], self._grid_scale[j]
 
         def value(steps: Array) -> Array:
-            return np.where(steps == 0, origin, np.rint((origin + steps * unit) * scale) / scale)
+            exact = origin + steps * unit
+            return np.where((steps == 0) | np.isnan(scale), exact, np.rint(exact * scale) / scale)
 
         steps = np.rint((values - origin) / unit)
         nearest = value(steps)
@@ -213,9 +223,8 @@ class Domain:
         """By how much `point` breaks each link; zero or less where it keeps it, with an `allowance` for rounding."""
         links = self.links
         total = links.numbers @ point + links.levels[:, self.own_levels(point)].sum(axis=1)
-        return (
-            total - links.limit - allowance * np.abs(links.numbers * point) @ np.maximum(self.rounding, LINK_ROUNDING)
-        )
+        sizes = np.maximum(np.abs(point), np.abs(self.origin)) * np.maximum(self.rounding, LINK_ROUNDING)
+        return total - links.limit - allowance * np.abs(links.numbers) @ sizes
 
     def tightened(self, box: Box) -> Box:
         """`box` without the values that no choice of the other variables could bring within a link."""
@@ -223,14 +232,14 @@ class Domain:
             least = np.minimum(numbers * box.lower, numbers * box.upper)
             if len(choices := self.schema.choices):
                 least[choices] = np.minimum.reduceat(np.where(box.allowed, levels, np.inf), self.schema.starts[choices])
-            if (slack := limit - least.sum()) < -LINK_ROUNDING * np.abs(least).sum() or np.isinf(slack):
+            rounding = LINK_ROUNDING * (np.abs(least).sum() + np.abs(numbers) @ np.abs(self.origin))
+            if (slack := limit - least.sum()) < -rounding or np.isinf(slack):
                 return Box(box.lower, box.lower - 1, np.zeros_like(box.allowed))
             own = numbers.nonzero()[0]
-            ends = (max(slack, 0.0) + least[own]) / numbers[own]
-            ends += np.sign(numbers[own]) * DOUBLE_ROUNDING * np.abs(ends) * (self.step[own] > 0)
+            ends = (max(slack, 0.0) + least[own] + rounding * (self.step[own] > 0)) / numbers[own]
             lower = np.where(numbers[own] < 0, np.minimum(self.on_grid(ends, own, 1), box.upper[own]), -np.inf)
             upper = np.where(numbers[own] > 0, np.maximum(self.on_grid(ends, own, -1), box.lower[own]), np.inf)
-            within = levels - least[self.schema.level_variable] <= slack + LINK_ROUNDING * np.abs(least).sum()
+            within = levels - least[self.schema.level_variable] <= slack + rounding
             box = self.cut(replace(box, allowed=box.allowed & within), own, lower, upper)
         return box
 
@@ -248,6 +257,22 @@ class Domain:
             and all(self.contains(boxes, point).any() for boxes in self.disjunctions)
             and self.couples(point)
         )
+
+    def snapped(self, point: Array) -> Array:
+        """`point`, with each value that misses a step by no more than float32's rounding put on it."""
+        near = self.on_grid(point)
+        return np.where(np.abs(near - point) <= SINGLE_ROUNDING * (np.abs(point) + np.abs(self.origin)), near, point)
+
+    def broken(self, point: Array) -> str:
+        """In words, a rule that `point` does not keep."""
+        outside, off = (point < self.box.lower) | (point > self.box.upper), self.on_grid(point) != point
+        outside[self.schema.choices] |= ~self.box.allowed[self.own_levels(point)]
+        for what, where in (("what is allowed for", outside), ("the step of", off)):
+            if where.any():
+                return f"{what} {self.schema.variables[where.argmax()].name!r}"
+        if self.max_changes is not None and np.count_nonzero(point != self.origin) > self.max_changes:
+            return "max_changes"
+        return "an implication, a bound or a tie between columns" if self.couples(point) else "a link"
 
     def requiring(self, options: list[Box]) -> "Domain":
         """The domain in which an answer also lies in one of `options`."""

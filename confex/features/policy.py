@@ -108,6 +108,9 @@ class Policy:
             links=self._links(origin, missing),
             max_changes=self.max_changes,
         )
+        if len(domain.links.limit):  # a link must not fail because a step's value was rounded to few digits
+            limit = domain.links.limit + np.abs(domain.links.numbers) @ domain.grid_shift
+            domain = replace(domain, links=replace(domain.links, limit=limit))
         lower = np.where(fixed, origin, domain.on_grid(lower, side=1))
         upper = np.where(fixed, origin, domain.on_grid(upper, side=-1))
         domain = replace(domain, box=Box(lower, upper, (allowed | (shift == 0)) & domain.levels_within(lower, upper)))

@@ -71,6 +71,11 @@ class Variable:
             return self.levels[int(number)]
         return int(number) if self.kind != "numeric" and float(number).is_integer() else float(number)
 
+    def shown(self, number: float) -> Any:
+        """The same, but without the digits that a float32 does not have."""
+        value = self.value(number)
+        return float(str(np.float32(value))) if self.single and isinstance(value, float) else value
+
     def cells(self, number: float) -> dict[Name, Any]:
         """The table's entries for a stored number."""
         if self.dummies:

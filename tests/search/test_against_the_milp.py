@@ -1,6 +1,7 @@
 """On tables too fine for brute force, the search of ensembles agrees with HiGHS on the single MILP."""
 
 import functools
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from lightgbm import LGBMClassifier
 from oracles import assert_exact, explainer_for, fitted
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 
 import confex
+from confex.evaluation import explain_with
 from confex.search.networks import engine as networks
 from confex.search.trees import engine as trees
 
@@ -73,3 +76,35 @@ def test_a_search_that_stalls_is_still_exact(family, monkeypatch):
         monkeypatch.setattr(engine, "SLICE", 1)
         monkeypatch.setattr(engine, "PATIENCE", -1)
     assert_exact(explainer_for(fitted(family, 3), 3, alpha=0.2), fitted(family, 3), rows=12)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "monolithic"])
+@pytest.mark.parametrize("sign", ["==", ">="])
+@pytest.mark.parametrize(("digits", "dtype"), [(2, "float64"), (15, "float64"), (2, "float32"), (15, "float32")])
+@pytest.mark.parametrize("model", [LogisticRegression(), MODELS["forest"]], ids=["linear", "forest"])
+def test_steps_in_a_tight_link_whatever_the_digits(model, digits, dtype, sign, strategy):
+    """Guards false proofs: rounding a step's value to few digits broke the link by a hair."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.uniform(0, [50, 90], (600, 2)), columns=["debt", "savings"]).round(digits).astype(dtype)
+    labels = 1 * (rows["debt"] + random.normal(0, 4, 600) < 20)
+    model = clone(model).fit(rows, labels)
+    features = {name: confex.Feature(step=0.7, cost=1, bounds=(0, 90)) for name in rows}
+    rules = [f"change(debt) {sign} change(savings)"]
+    explainer = confex.Explainer(
+        model, rows, labels, 1, method="none", features=features, rules=rules, strategy=strategy
+    )
+    some, answered = rows[model.predict(rows) == 0][: 16 if strategy == "auto" else 4], 0
+    falls = 0.7 * np.array(list(itertools.product(range(-20, 72), range(-20, 129))))
+    falls = falls[(falls[:, 0] == falls[:, 1]) if sign == "==" else (falls[:, 0] <= falls[:, 1])]
+    for row, explanation in zip(some.to_numpy(float), explainer.explain_many(some), strict=True):
+        moved = row - falls
+        good = ((moved >= 0) & (moved <= 90)).all(axis=1) & (
+            model.predict(pd.DataFrame(moved, columns=rows.columns)) == 1
+        )
+        assert explanation.status == ("optimal" if good.any() else "infeasible")
+        if good.any():
+            assert explanation.distance == pytest.approx(np.abs(falls[good]).sum(axis=1).min(), rel=1e-4)
+            answered += 1
+            theirs = pd.DataFrame(moved[good][:1], columns=rows.columns).astype(dtype)
+            assert explain_with(explainer, pd.DataFrame([row], columns=rows.columns), lambda _, t=theirs: t)[0].found
+    assert answered
