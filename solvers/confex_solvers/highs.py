@@ -3,12 +3,14 @@
 import math
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any
 
 import highspy
 import numpy as np
 
-from confex_solvers.program import Program, Solution, SolverError, Status
+from confex_solvers.program import Array, Program, Solution, SolverError, Status
 
 STATUSES = {
     highspy.HighsModelStatus.kOptimal: Status.OPTIMAL,
@@ -70,21 +72,39 @@ def solve_mip(program: Program, deadline: float, gap: float, cutoff: float = mat
     return _solve(program, deadline, gap, cutoff, "off") if solution.status is Status.INFEASIBLE else solution
 
 
-def _ran_within(highs: Any, seconds: float) -> bool:
-    """HiGHS can go for seconds without a look at its clock or at Ctrl-C, so it runs in a thread of its own."""
+@dataclass
+class Overrun(Exception):
+    """HiGHS is still running, so its object must be left alone. This is its last point, and the bound at that time."""
+
+    point: Array | None = None
+    bound: float = 0.0
+
+
+def run_within(highs: Any, seconds: float) -> None:
+    """Run a MIP search whose own limit is `seconds`.
+
+    HiGHS can go for seconds without a look at its clock, and loses a Ctrl-C that arrives in a callback. So it runs in
+    a thread, which is told to stop, and left behind, on an overrun or an interrupt.
+    """
+    so_far = Overrun()
+
+    def note(event: Any) -> None:
+        so_far.point, so_far.bound = np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound
 
     def run() -> None:
-        highs.run()
+        highspy.Highs.run(highs)
+        highs.cbMipImprovingSolution -= note
         highs.resetThreadScheduler(False)  # as highspy does in its own threads, against a deadlock on Windows
 
-    thread = threading.Thread(target=run)
-    thread.start()
+    highs.cbMipImprovingSolution += note
+    highs.HandleUserInterrupt, thread = True, ThreadPoolExecutor(1)
     try:
-        thread.join(seconds if math.isfinite(seconds) else None)
+        thread.submit(run).result(max(seconds, 0.0) * (1 + GRACE) if math.isfinite(seconds) else None)
+    except BaseException as error:
+        highs.cancelSolve()
+        raise replace(so_far) if isinstance(error, TimeoutError) else error from None
     finally:
-        if running := thread.is_alive():
-            highs.cancelSolve()
-    return not running
+        thread.shutdown(wait=False)
 
 
 def _solve(program: Program, deadline: float, gap: float, cutoff: float, presolve: str) -> Solution:
@@ -101,13 +121,10 @@ def _solve(program: Program, deadline: float, gap: float, cutoff: float, presolv
         objective_bound=(cutoff - program.offset) * scale,
     )
     load(highs, program, scale, integral=True)
-    so_far: list[tuple[Any, float]] = [(None, 0.0)]  # points, each with the bound when it was found
-    highs.HandleUserInterrupt = True
-    highs.cbMipImprovingSolution += lambda event: so_far.append(
-        (np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound)
-    )
-    if not _ran_within(highs, seconds * (1 + GRACE)):
-        return Solution(Status.STOPPED, so_far[-1][0], min(max(so_far[-1][1], 0.0) / scale + program.offset, cutoff))
+    try:
+        run_within(highs, seconds)
+    except Overrun as left:
+        return Solution(Status.STOPPED, left.point, min(max(left.bound, 0.0) / scale + program.offset, cutoff))
     status, info = STATUSES.get(highs.getModelStatus(), Status.STOPPED), highs.getInfo()
     if status is Status.INFEASIBLE:
         return Solution(status, None, cutoff)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pyomo.contrib.appsi.base import PersistentBase
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 from pyomo.opt import TerminationCondition
 
-from confex_solvers.highs import MIP_TOLERANCE, cost_scale, set_options
+from confex_solvers.highs import MIP_TOLERANCE, Overrun, cost_scale, run_within, set_options
 from confex_solvers.program import Array, Program, Solution, SolverError, Status, check_clock
 
 STATUSES = {
@@ -97,48 +97,61 @@ class PyomoSolver:
         self.family = next((family for family in OPTIONS if family in name), None)
         if self.family is None:
             raise SolverError(f"Unknown solver {name!r}. The time limit can be passed to: {', '.join(OPTIONS)}.")
+        self.name = name
+        self._start()
+
+    def _start(self) -> None:
         log = logging.getLogger("pyomo.opt")
         log.disabled, was_disabled = True, log.disabled  # Pyomo logs a traceback for a solver that is absent
         try:
-            self.solver = pyo.SolverFactory("appsi_highs" if name == "highs" else name)
+            self.solver = pyo.SolverFactory("appsi_highs" if self.name == "highs" else self.name)
             if not self.solver.available(exception_flag=False):
-                raise SolverError(f"Pyomo cannot find the solver {name!r}. Install it, or use solver='highs'.")
+                raise SolverError(f"Pyomo cannot find the solver {self.name!r}. Install it, or use solver='highs'.")
         finally:
             log.disabled = was_disabled
         self.mirror = Mirror()
         if isinstance(self.solver, PersistentBase):
             self.solver.set_instance(self.mirror.model)
             self.mirror.listener = self.solver
-        if name == "highs":  # Pyomo catches what it prints only within a solve
-            set_options(self.solver._solver_model, output_flag=False)
+        if self.name == "highs":
+            highs = self.solver._solver_model
+            set_options(highs, output_flag=False, threads=1)  # Pyomo catches what it prints only within a solve
+            highs.run = lambda: run_within(highs, self._deadline - time.perf_counter())
 
     def solve(self, program: Program, deadline: float, gap: float, fine: bool = False) -> Solution:
         """`fine` asks HiGHS for a tenth of the usual feasibility tolerance."""
-        self.tolerance = MIP_TOLERANCE / 10 if fine else MIP_TOLERANCE
-        scale = cost_scale(program)
-        self.mirror.follow(program, scale, deadline)
-        solution = self._solve(program, deadline, gap, scale, "on")
-        if solution.status is Status.INFEASIBLE and self.family == "highs":  # see solve_mip
-            return self._solve(program, deadline, gap, scale, "off")
-        return solution
+        self._deadline, scale = deadline, cost_scale(program)
+        options = {"mip_abs_gap": 0.0, "mip_feasibility_tolerance": MIP_TOLERANCE / 10 if fine else MIP_TOLERANCE}
+        try:
+            self.mirror.follow(program, scale, deadline)
+            if self.family != "highs":
+                return self._solve(program, gap, scale, {})
+            solution = self._solve(program, gap, scale, options | {"presolve": "on"})
+            if solution.status is Status.INFEASIBLE:  # see solve_mip
+                return self._solve(program, gap, scale, options | {"presolve": "off"})
+            return solution
+        except Overrun as left:
+            point = None if left.point is None else self._in_order(left.point, program)
+            self._start()
+            return Solution(Status.STOPPED, point, max(left.bound / scale, program.offset))
+        except KeyboardInterrupt:
+            self._start()
+            raise
 
-    def _solve(self, program: Program, deadline: float, gap: float, scale: float, presolve: str) -> Solution:
-        if (seconds := deadline - time.perf_counter()) <= 0:
+    def _in_order(self, point: Array, program: Program) -> Array:
+        """HiGHS's columns, in the program's order. It has none for a column that nothing reads."""
+        x, column = self.mirror.model.x, self.solver._pyomo_var_to_solver_var_map
+        values = np.append(point, 0.0)[[column.get(id(x[i]), -1) for i in range(len(program.cost))]]
+        return np.clip(values, program.lower, program.upper)
+
+    def _solve(self, program: Program, gap: float, scale: float, options: Mapping[str, Any]) -> Solution:
+        if (seconds := self._deadline - time.perf_counter()) <= 0:
             return Solution(Status.STOPPED, None, program.offset)
         time_option, gap_option = OPTIONS[str(self.family)]
-        options: dict[str, Any] = {
-            time_option: math.ceil(seconds) if self.family == "glpk" else seconds,
-            gap_option: gap,
-        }
-        if self.family == "highs":
-            options |= {"presolve": presolve, "mip_abs_gap": 0.0, "mip_feasibility_tolerance": self.tolerance}
+        limits = {time_option: math.ceil(seconds) if self.family == "glpk" else seconds, gap_option: gap}
         model = self.mirror.model
-        results = self.solver.solve(model, load_solutions=False, options=options)
-        ending = results.solver.termination_condition
-        failed = self.family == "highs" and ending in (TerminationCondition.error, TerminationCondition.unknown)
-        if failed and "interrupt" in str(self.solver._solver_model.getModelStatus()).lower():
-            raise KeyboardInterrupt  # Pyomo swallows Ctrl-C
-        status = STATUSES.get(ending, Status.STOPPED)
+        results = self.solver.solve(model, load_solutions=False, options={**limits, **options})
+        status = STATUSES.get(results.solver.termination_condition, Status.STOPPED)
         if status is Status.INFEASIBLE:
             return Solution(status, None, math.inf)
         point = None

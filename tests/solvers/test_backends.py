@@ -2,8 +2,11 @@
 
 import itertools
 import math
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -88,13 +91,34 @@ def test_pyomo_goes_on_after_running_out_of_time(looks, monkeypatch):
         assert value(solver.solve(program, math.inf, 1e-6), program) == pytest.approx(BACK_ENDS["highs"](program))
 
 
-def test_a_search_that_overruns_is_left_with_its_best_point(monkeypatch):
+@pytest.mark.parametrize("solve", [solve_mip, PYOMO.solve], ids=["highs", "pyomo"])
+def test_a_search_that_overruns_is_left_with_its_best_point(solve, monkeypatch):
     monkeypatch.setattr(highs, "GRACE", -0.99)
     program, threads = knapsacks(0, items=100, rows=30), set(threading.enumerate())
-    solution = solve_mip(program, time.perf_counter() + 100, 0.0)
+    solution = solve(program, time.perf_counter() + 100, 0.0)
     assert solution.status is Status.STOPPED
     assert (np.bincount(program.entry_rows, program.entries * solution.point[program.indices]) >= 61 - 1e-6).all()
     assert solution.lower_bound <= program.cost @ solution.point
     for thread in set(threading.enumerate()) - threads:  # it was told to stop, and does not use up its own limit
         thread.join(50)
         assert not thread.is_alive()
+
+
+INTERRUPTED = """
+import math, os, signal, sys, threading
+from test_backends import PYOMO, knapsacks, solve_mip
+solve = PYOMO.solve if sys.argv[1] == "pyomo" else solve_mip
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    solve(knapsacks(0, items=100, rows=30), math.inf, 0.0)
+except KeyboardInterrupt:
+    print(solve(knapsacks(0, items=8), math.inf, 0.0).status.value)
+"""
+
+
+@pytest.mark.parametrize("name", ["highs", "pyomo"])
+def test_ctrl_c_arrives_and_leaves_the_solver_usable(name):
+    command = [sys.executable, "-c", INTERRUPTED, name]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stdout) == (0, "optimal\n"), done.stderr
