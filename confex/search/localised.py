@@ -88,7 +88,9 @@ def _guess(task: LocalTask, incumbent: Incumbent) -> float:
         )
         ends = ends[np.argsort(domain.value_cost(ends).sum(axis=1), kind="stable")[:NEAREST_ROWS]]
         points = domain.on_grid(np.vstack([start, *(start + share * (ends - start) for share in TOWARDS)]))
-        points = points[domain.value_cost(points).sum(axis=1) < incumbent.cutoff]
-        for point in points[task.holds(points, 0)] if len(points) and not incumbent.finished else ():
-            incumbent.offer(point, 0)
+        costs = domain.value_cost(points).sum(axis=1)
+        for some in np.array_split(costs.argsort(kind="stable"), len(TOWARDS)):  # the kernel is slow, so cheapest first
+            some = points[some[costs[some] < incumbent.cutoff]]
+            for point in some[task.holds(some, 0)] if len(some) and not incumbent.finished else ():
+                incumbent.offer(point, 0)
     return bound

@@ -10,6 +10,7 @@ from confex.search.task import GAP, SEARCH_GAP, Outcome, Task
 
 DIGITS = np.arange(0, 11)  # significant ones, counted from the size of the change
 TRIFLING = 0.01  # a change with less than this share of the distance is worth trying to do without
+LIKELY = 4  # candidates that are tried before the rest, since one of the first nearly always holds
 EXTRA_SHARES = np.linspace(0, 1, 9)
 
 
@@ -20,7 +21,9 @@ def tidied(task: Task, outcome: Outcome) -> Outcome:
 
     def first_valid(points: Array, allowed: float) -> Array:
         points = points[domain.value_cost(points).sum(axis=1) <= allowed]
-        return next((p for p in points[task.holds(points, outcome.region)] if domain.permits(p)), point)
+        batches = (some for some in (points[:LIKELY], points[LIKELY:]) if len(some))
+        valid = (p for some in batches for p in some[task.holds(some, outcome.region)] if domain.permits(p))
+        return next(valid, point)
 
     costs = domain.value_cost(point)
     for j in ((costs > 0) & (costs < TRIFLING * outcome.cost)).nonzero()[0].tolist():
