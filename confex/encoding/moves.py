@@ -1,6 +1,7 @@
 """A row's possible changes within one box, as columns of a program, and the way back from a solution."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from confex_solvers import Builder
@@ -70,7 +71,11 @@ class Moves:
     def _to(self, values: Array, variables: Array) -> Array:
         """The way from the anchor to `values`, in whole steps, though a grid's values are rounded to few digits."""
         way, step = values - self.anchor[variables], self.domain.step[variables]
-        return np.where(step > 0, np.rint(way / np.where(step > 0, step, 1.0)) * step, way)
+        return (
+            way
+            if self.domain.whole_grid
+            else np.where(step > 0, np.rint(way / np.where(step > 0, step, 1.0)) * step, way)
+        )
 
     def add_to(self, builder: Builder) -> None:
         """The moves and their cost, one level at most per choice, the links, and the limit on changes."""
@@ -174,11 +179,19 @@ class Moves:
         point[self.variable[taken]] = self.end[taken]
         return np.minimum(np.maximum(point, self.box.lower), self.box.upper)
 
+    @cached_property
+    def _ends(self) -> tuple[Array, Array, Array]:
+        """Where each move's near and far end lie among a box's lower and upper faces; its unit; the levels moved to."""
+        down = self.shift < 0
+        places = self.variable + len(self.anchor) * np.array([down, ~down])
+        return places, np.where(self.is_level, 1.0, self.shift), self.level[self.is_level]
+
     def ranges(self, box: Box) -> tuple[Array, Array]:
         """The least and the greatest size (M,) of each move in a box that allows the anchor's levels."""
-        ends = self._to(np.array([box.lower, box.upper])[:, self.variable], self.variable)
-        least, most = np.maximum(np.sort(ends / np.where(self.is_level, 1.0, self.shift), axis=0), 0.0)
-        least[self.is_level], most[self.is_level] = 0.0, box.allowed[self.level[self.is_level]]
+        places, shift, levels = self._ends
+        least, most = np.maximum(self._to(np.concatenate([box.lower, box.upper])[places], self.variable) / shift, 0.0)
+        if len(levels):
+            least[self.is_level], most[self.is_level] = 0.0, box.allowed[levels]
         return least, np.minimum(most, self.cap)
 
     def within(self, least: Array, most: Array) -> Box:

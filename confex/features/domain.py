@@ -124,7 +124,7 @@ class Domain:
         return np.where(self.step > 0, np.nan_to_num(shift), 0.0)
 
     @cached_property
-    def _whole_grid(self) -> bool:
+    def whole_grid(self) -> bool:
         """Whether every grid is just the whole numbers, as it is by default."""
         return bool(((self.step == 0) | ((self.step == 1) & (self.origin % 1 == 0))).all())
 
@@ -134,7 +134,7 @@ class Domain:
 
     def on_grid(self, values: Array, j: Any = EVERY, side: int = 0) -> Array:
         """The nearest value that the step allows: either way, at or above (`side` 1), or at or below (-1)."""
-        if self._whole_grid:
+        if self.whole_grid:
             return np.where(self.step[j] > 0, (np.rint, np.ceil, np.floor)[side](values), values)
         origin, unit, scale = self.origin[j], self._unit[j], self._grid_scale[j]
 

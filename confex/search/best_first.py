@@ -13,10 +13,10 @@ from confex.search.task import Incumbent, Outcome, Part
 
 EARLY_GUESSES = 10  # parts that the heuristic visits before any is searched exactly
 CELLS_AT_ONCE = 16  # cells whose boxes are worked out in one step
-# Work grows steeply with the radius. Once a search has stalled, the point to beat is not trusted to be near the best:
-# each part is searched in balls that start at a share of its cost, and grow by a factor. That also gives every part
-# its turn, and a useful bound if time runs out.
-FIRST_SHARE, GROWTH = 0.7, 1.14
+# Work grows steeply with the radius. Once a search has stalled, the point to beat is not trusted to be near the best.
+# Each part is then searched in balls that grow by a STRIDE of its cost up to the EARLY share, then by a factor.
+# That also gives every part its turn, and a useful bound if time runs out.
+STRIDE, EARLY, GROWTH = 0.25, 0.7, 1.14
 
 
 class Engine(Protocol):
@@ -92,7 +92,7 @@ def divided(part: Part, boxes: Iterable, incumbent: Incumbent, bound: float) -> 
 def trial_radius(part: Part, incumbent: Incumbent) -> float:
     """How far to look. With no point to beat, the ball doubles each time, since a small ball has tight bounds."""
     if incumbent.point is not None:
-        radius = max(part.bound * GROWTH, FIRST_SHARE * incumbent.cutoff)
+        radius = max(part.bound * GROWTH, min(part.bound + STRIDE * incumbent.cutoff, EARLY * incumbent.cutoff))
         return radius if incumbent.stalled and radius * math.sqrt(GROWTH) < incumbent.cutoff else incumbent.cutoff
     domain = incumbent.task.domain
     per_spread = np.maximum(domain.cost_up, domain.cost_down) * domain.schema.spread

@@ -16,6 +16,7 @@ DONE, PAUSED, SIMPLE = range(3)
 MOST_WAITING = 160  # pieces; a deeper one goes to the LP as it is
 ROUNDING = 1e-10  # in the sum that makes a bound
 BISECTIONS = 14
+UNKNOWN = np.array([[-np.inf], [np.inf], [-1.0]])  # a neuron's low, high and floor, before any bound
 TURNS = 4  # of bounding a piece, each with floors and ceilings fitted to where the last bound peaked
 FEW_UNDECIDED = 1  # neurons, at which a piece is simple
 NARROWED = 0.6  # a move whose range has just shrunk to this share is bounded again before it is split
@@ -51,16 +52,16 @@ class Pieces(NamedTuple):
 def one_piece(problem: Problem, least: Array, cap: Array) -> Pieces:
     ranges, neurons = np.empty((MOST_WAITING, 2, len(cap))), np.empty((MOST_WAITING, 3, problem.layers.starts[-1]))
     mix = np.empty((MOST_WAITING, len(problem.first), 3))
-    ranges[0, 0], ranges[0, 1], neurons[0].T[:], mix[0] = least, cap, (-np.inf, np.inf, -1.0), 0.0
+    ranges[0, 0], ranges[0, 1], neurons[0], mix[0] = least, cap, UNKNOWN, 0.0
     return Pieces(
-        np.ones(1, np.int64),
+        np.array([1], np.int64),
         ranges,
         neurons,
         mix,
         np.zeros(MOST_WAITING),
         least.copy(),
         least.copy(),
-        np.full(2, np.inf),
+        np.array([np.inf, np.inf]),
     )
 
 
