@@ -81,12 +81,13 @@ class Overrun(Exception):
 
 
 def run_within(highs: Any, seconds: float) -> None:
-    """Run a MIP search whose own limit is `seconds`.
+    """Run a MIP search for at most `seconds`.
 
     HiGHS can go for seconds without a look at its clock, and loses a Ctrl-C that arrives in a callback. So it runs in
     a thread, which is told to stop, and left behind, on an overrun or an interrupt.
     """
-    so_far = Overrun()
+    so_far, seconds = Overrun(), max(seconds, 0.0)
+    set_options(highs, time_limit=seconds)
 
     def note(event: Any) -> None:
         so_far.point, so_far.bound = np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound
@@ -99,7 +100,7 @@ def run_within(highs: Any, seconds: float) -> None:
     highs.cbMipImprovingSolution += note
     highs.HandleUserInterrupt, thread = True, ThreadPoolExecutor(1)
     try:
-        thread.submit(run).result(max(seconds, 0.0) * (1 + GRACE) if math.isfinite(seconds) else None)
+        thread.submit(run).result(seconds * (1 + GRACE) if math.isfinite(seconds) else None)
     except BaseException as error:
         highs.cancelSolve()
         raise replace(so_far) if isinstance(error, TimeoutError) else error from None
@@ -114,7 +115,6 @@ def _solve(program: Program, deadline: float, gap: float, cutoff: float, presolv
     highs = new_highs(
         threads=1,
         presolve=presolve,
-        time_limit=seconds,
         mip_rel_gap=gap,
         mip_abs_gap=gap * program.offset * scale,
         mip_feasibility_tolerance=MIP_TOLERANCE,

@@ -10,10 +10,12 @@ VERIFY = "verify loans.confex rows.csv out.csv"
 
 @pytest.fixture
 def out(loans, run, monkeypatch):
-    """An output with no record, so that only its lines can give a change away. No search can run after this."""
+    """An output with no record, so that only its lines can give a change away. No search is even prepared."""
     run("explain loans.confex rows.csv -o out.csv")
     Path("out.csv.run.json").unlink()
     monkeypatch.delattr(Solver, "solve")
+    monkeypatch.delattr(Solver, "prepare")
+    run("inspect loans.confex")
     assert "no record" in run(VERIFY).stdout
     return pd.read_csv("out.csv", dtype=str)
 
