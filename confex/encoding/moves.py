@@ -186,12 +186,13 @@ class Moves:
         places = self.variable + len(self.anchor) * np.array([down, ~down])
         return places, np.where(self.is_level, 1.0, self.shift), self.level[self.is_level]
 
-    def ranges(self, box: Box) -> tuple[Array, Array]:
-        """The least and the greatest size (M,) of each move in a box that allows the anchor's levels."""
+    def ranges(self, box: Box | Boxes) -> tuple[Array, Array]:
+        """The least and the greatest size (..., M) of each move in boxes that allow the anchor's levels."""
         places, shift, levels = self._ends
-        least, most = np.maximum(self._to(np.concatenate([box.lower, box.upper])[places], self.variable) / shift, 0.0)
+        faces = np.concatenate([box.lower, box.upper], axis=-1)[..., places]
+        least, most = np.maximum(self._to(faces, self.variable) / shift, 0.0).swapaxes(0, -2)
         if len(levels):
-            least[self.is_level], most[self.is_level] = 0.0, box.allowed[levels]
+            least[..., self.is_level], most[..., self.is_level] = 0.0, box.allowed[..., levels]
         return least, np.minimum(most, self.cap)
 
     def within(self, least: Array, most: Array) -> Box:

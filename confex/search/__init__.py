@@ -2,7 +2,7 @@
 
 from confex.compiled import announced
 from confex.models import Model, Network
-from confex.search.best_first import Engine, best_first
+from confex.search.best_first import best_first
 from confex.search.direct import DirectEngine
 from confex.search.networks import engine as network_engine
 from confex.search.task import Incumbent, Outcome, Regions, Task
@@ -14,14 +14,10 @@ __all__ = ["Outcome", "Regions", "Task", "prepare", "search"]
 def search(task: Task) -> Outcome:
     """The default strategy: cell by cell."""
     incumbent = Incumbent(task)
-    return best_first(incumbent, engine_for(incumbent))
-
-
-def engine_for(incumbent: Incumbent) -> Engine:
-    model = incumbent.task.model
-    if isinstance(model.function, Network):
-        return network_engine.NetworkEngine(incumbent)
-    return DirectEngine(incumbent) if model.oblique else tree_engine.TreeEngine(incumbent)
+    if isinstance(task.model.function, Network):
+        engine = network_engine.NetworkEngine(incumbent)
+        return best_first(incumbent, engine, engine.screen if engine.screens else None)
+    return best_first(incumbent, (DirectEngine if task.model.oblique else tree_engine.TreeEngine)(incumbent))
 
 
 def prepare(model: Model) -> None:

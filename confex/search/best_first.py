@@ -3,20 +3,25 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
+from confex.arrays import Array
+from confex.features import Boxes
 from confex.search.task import Incumbent, Outcome, Part
 
 EARLY_GUESSES = 10  # parts that the heuristic visits before any is searched exactly
-CELLS_AT_ONCE = 16  # cells whose boxes are worked out in one step
+CELLS_AT_ONCE = 16  # cells whose boxes are worked out in one step,
+SCREENED_AT_ONCE = 64  # or this many where they are screened as well
 # Work grows steeply with the radius. Once a search has stalled, the point to beat is not trusted to be near the best.
 # Each part is then searched in balls that grow by a STRIDE of its cost up to the EARLY share, then by a factor.
 # That also gives every part its turn, and a useful bound if time runs out.
 STRIDE, EARLY, GROWTH = 0.25, 0.7, 1.14
+
+Screen = Callable[[Boxes, Array], Array]  # a quick lower bound on each of some boxes, given their regions
 
 
 class Engine(Protocol):
@@ -40,6 +45,7 @@ class Queue:
         self._cells, self._rough = near[order], np.append(rough[order], math.inf)
         self._heap: list[tuple[float, int, int, Part]] = []
         self._count = itertools.count()
+        self.screen: Screen | None = None
 
     @property
     def bound(self) -> float:
@@ -52,31 +58,37 @@ class Queue:
             if part.bound < self.incumbent.cutoff:
                 heapq.heappush(self._heap, (part.bound, next(self._count), settled, part))
 
+    def _admit_cells(self) -> None:
+        cells, self._cells = np.split(self._cells, [SCREENED_AT_ONCE if self.screen else CELLS_AT_ONCE])
+        self._rough = self._rough[len(cells) :]
+        boxes = self.domain.cells(self.regions.lower[cells], self.regions.upper[cells])
+        bounds = self.domain.reach(boxes)
+        if self.screen and (near := bounds < self.incumbent.cutoff).any():
+            bounds[near] = np.maximum(bounds[near], self.screen(boxes.take(near), cells[near]))
+        left = np.flatnonzero(bounds < self.incumbent.cutoff).tolist()
+        self.push((Part(float(bounds[i]), int(cells[i]), boxes[i]) for i in left), 0)
+
     def pop(self) -> Part | None:
         domain = self.domain
         while self.bound < self.incumbent.cutoff and not self.incumbent.finished:
             if not self._heap or self._rough[0] < self._heap[0][0]:
-                cells, self._cells = self._cells[:CELLS_AT_ONCE], self._cells[CELLS_AT_ONCE:]
-                self._rough = self._rough[len(cells) :]
-                boxes = domain.cells(self.regions.lower[cells], self.regions.upper[cells])
-                self.push(
-                    (Part(cost, int(cells[i]), boxes[i]) for i, cost in enumerate(domain.reach(boxes).tolist())), 0
-                )
+                self._admit_cells()
                 continue
             _, _, settled, part = heapq.heappop(self._heap)
             if settled == len(domain.disjunctions):
                 return part
             boxes = domain.meet(domain.disjunctions[settled], part.box)
-            costs = domain.reach(boxes).tolist()
+            costs = np.maximum(domain.reach(boxes), part.bound).tolist()
             self.push((Part(cost, part.region, boxes[i]) for i, cost in enumerate(costs)), settled + 1)
         return None
 
 
-def best_first(incumbent: Incumbent, engine: Engine) -> Outcome:
+def best_first(incumbent: Incumbent, engine: Engine, screen: Screen | None = None) -> Outcome:
     queue, guessed = Queue(incumbent), list[Part]()
     while len(guessed) < EARLY_GUESSES and (part := queue.pop()):
         guessed += engine.guess(replace(part, guessed=True))
     queue.push(guessed)
+    queue.screen = screen if incumbent.point is not None else None
     while part := queue.pop():
         turn = engine.explore if part.guessed or incumbent.point is not None else engine.guess
         queue.push(turn(replace(part, guessed=True)))

@@ -1,6 +1,8 @@
 """Optima equal brute force, for every model family, route and kind of rule."""
 
 import functools
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -151,6 +153,13 @@ def check_rules(family, classes, place, chosen, strategy):
 @given(st.sampled_from(list(ESTIMATORS)), st.sampled_from([2, 3]), st.integers(0, len(GRID)), rules())
 def test_random_rules(family, classes, place, chosen):
     check_rules(family, classes, place, chosen, "auto")
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(["logistic", "network", "deep"]), st.sampled_from([2, 3]), st.integers(0, len(GRID)), rules())
+def test_random_rules_with_every_cell_but_the_first_screened(family, classes, place, chosen):
+    with mock.patch.multiple(sys.modules["confex.search.best_first"], EARLY_GUESSES=1, CELLS_AT_ONCE=1):
+        check_rules(family, classes, place, chosen, "auto")
 
 
 @settings(max_examples=40)

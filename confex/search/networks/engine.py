@@ -9,19 +9,20 @@ import numpy as np
 from confex.arrays import Array
 from confex.encoding.effects import Effects
 from confex.encoding.moves import Moves
-from confex.features import Box
+from confex.features import Box, Boxes
 from confex.models import Network
 from confex.models.relaxation import Ball, relax
 from confex.search.best_first import trial_radius
 from confex.search.networks.greedy import Greedy
 from confex.search.networks.programs import Programs
-from confex.search.networks.sieve import DONE, SIMPLE, Problem, one_piece, sift
+from confex.search.networks.sieve import DONE, SIMPLE, Problem, sift, stacked
 from confex.search.task import SEARCH_GAP, Incumbent, Part
 
 GLANCE = 24  # pieces sifted in a box before the other near boxes have had their turn
 SLICE = 50  # pieces between looks at the clock,
 SLICE_WEIGHTS = 10**6  # or fewer, so that they pass over no more than this many weights
 PATIENCE = 40  # slices, after which the search counts as stalled
+SCREENED_WEIGHTS = 256  # after the first layer; with more, a bound costs too much to work out twice
 
 
 class NetworkEngine:
@@ -30,6 +31,17 @@ class NetworkEngine:
         self.programs = Programs(incumbent)
         self.layer = self.programs.layer
         self.slice = max(min(SLICE, SLICE_WEIGHTS // sum(w.size for w in self.programs.network.weights)), 1)
+        self.screens = not self.layer.bent and len(self.programs.network.layers.weights) <= SCREENED_WEIGHTS
+
+    def screen(self, boxes: Boxes, regions: Array) -> Array:
+        """One bound on each box, all in compiled code. Among many cells, most need no more than that."""
+        (moves, problem), bounds = self._shared, np.zeros(len(boxes))
+        if len(shared := np.flatnonzero(boxes.allowed[:, self.domain.own_levels(moves.anchor)].all(axis=1))):
+            pieces = stacked(problem, *moves.ranges(boxes.take(shared)), self.task.regions.ask[regions[shared]])
+            pieces.limits[1] = self.incumbent.cutoff - moves.base
+            sift(problem, pieces, len(shared), moves.base, SEARCH_GAP, False)
+            bounds[shared] = moves.base + pieces.bound[: len(shared)]
+        return bounds
 
     def guess(self, part: Part) -> list[Part]:
         incumbent = self.incumbent
@@ -37,7 +49,7 @@ class NetworkEngine:
             moves = Moves(self.domain, part.box, incumbent.cutoff)
             centre, floor = self.programs.first_layer(moves.anchor), self.task.regions.ask[part.region]
             greedy = Greedy(self.layer, self.programs.margin, moves, centre, floor)
-            if greedy.climb():
+            if greedy.climb(self.task.deadline):
                 greedy.trim()
                 incumbent.offer(greedy.point, part.region)
         if incumbent.point is None or self.layer.bent:
@@ -53,7 +65,7 @@ class NetworkEngine:
         forms = Effects(self.layer, moves, self.programs.first_layer(moves.anchor)).forms
         changes_left = int(min(moves.changes_left, len(moves)))
         parts = moves.link_forms, moves.cost, moves.step, moves.variable, moves.fresh, changes_left
-        return moves, Problem(self.programs.network.layers, forms, *parts, floor=0.0)
+        return moves, Problem(self.programs.network.layers, forms, *parts)
 
     @functools.cached_property
     def _shared(self) -> tuple[Moves, Problem]:
@@ -65,8 +77,7 @@ class NetworkEngine:
         radius = trial_radius(part, incumbent)
         shared = incumbent.point is not None and part.box.allowed[domain.own_levels(self._shared[0].anchor)].all()
         moves, problem = self._shared if shared else self._posed(part.box, radius)
-        problem = problem._replace(floor=float(self.task.regions.ask[region]))
-        pieces, left = one_piece(problem, *moves.ranges(part.box)), list[Part]()
+        pieces, left = stacked(problem, *moves.ranges(part.box), self.task.regions.ask[region]), list[Part]()
 
         def best() -> Array:
             return np.minimum(np.maximum(moves.point(pieces.best), part.box.lower), part.box.upper)
@@ -74,7 +85,8 @@ class NetworkEngine:
         for slices in itertools.count():
             reach = min(radius, incumbent.cutoff)
             pieces.limits[:] = np.inf, reach - moves.base
-            status = sift(problem, pieces, self.slice if thorough else min(GLANCE, self.slice), moves.base, SEARCH_GAP)
+            budget = self.slice if thorough else min(GLANCE, self.slice)
+            status = sift(problem, pieces, budget, moves.base, SEARCH_GAP, True)
             if pieces.limits[0] < np.inf and not self.programs.offer(best(), region):
                 # The point fails by rounding, so the pieces that it seemed to beat are not ruled out.
                 return left + self.programs.explore(part) if thorough else [part]
@@ -97,6 +109,6 @@ class NetworkEngine:
 def compile_kernels() -> None:
     """Search a one-neuron network, so that compiling, or loading what was compiled before, is in no row's time."""
     layers, ones, group = Network((np.ones((1, 1)),), (np.zeros(1),)).layers, np.ones(1), np.zeros(1, np.int64)
-    problem = Problem(layers, np.ones((1, 2)), np.ones((0, 2)), ones, ones, group, np.ones(1, bool), 1, 2.0)
-    sift(problem, one_piece(problem, 0 * ones, ones), 1, 0.0, 0.0)
+    problem = Problem(layers, np.ones((1, 2)), np.ones((0, 2)), ones, ones, group, np.ones(1, bool), 1)
+    sift(problem, stacked(problem, 0 * ones, ones, 2.0), 1, 0.0, 0.0, True)
     relax(layers, problem.first, Ball(ones, ones, group, 1.0))

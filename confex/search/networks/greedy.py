@@ -1,5 +1,6 @@
 """A good first point for a network: try a menu of single changes, and take the one that gains most per cost."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -24,7 +25,7 @@ class Greedy:
         self.layer, self.margin, self.moves, self.floor = layer, margin, moves, floor
         self.domain, self.point, self.z = moves.domain, moves.anchor.copy(), centre
 
-    def climb(self) -> bool:
+    def climb(self, deadline: float) -> bool:
         """Move until the margin is reached. It fails where no single change within the ball gains any more."""
         moves, domain, point = self.moves, self.domain, self.point
         numbers = (~moves.is_level).nonzero()[0]
@@ -36,7 +37,7 @@ class Greedy:
         extra = domain.value_cost(values, variables) - domain.value_cost(point)[variables]
         margin, spare = self.margin(self.z[None])[0], moves.spare
         for _ in range(MOST_PICKS):
-            if margin >= self.floor or not len(variables):
+            if margin >= self.floor or not len(variables) or time.perf_counter() >= deadline:
                 break
             margins = self.margin(self.z + effect)
             gain = np.minimum(margins, self.floor) - margin

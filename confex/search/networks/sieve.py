@@ -33,7 +33,6 @@ class Problem(NamedTuple):
     group: Array
     fresh: Array  # whether a move would be one more changed feature
     changes_left: int
-    floor: float
 
 
 class Pieces(NamedTuple):
@@ -43,47 +42,54 @@ class Pieces(NamedTuple):
     ranges: Array  # (pieces, 2, M)
     neurons: Array  # (pieces, 3, N): low, high and floor
     mix: Array  # (pieces, n, 3)
+    floor: Array  # the margin that a point must have; in a search, all are the same
     bound: Array  # nothing valid in the piece costs less
     least: Array  # the least size of each move in the whole box
     best: Array  # the best moves found
     limits: Array  # their cost, and the radius
 
 
-def one_piece(problem: Problem, least: Array, cap: Array) -> Pieces:
-    ranges, neurons = np.empty((MOST_WAITING, 2, len(cap))), np.empty((MOST_WAITING, 3, problem.layers.starts[-1]))
-    mix = np.empty((MOST_WAITING, len(problem.first), 3))
-    ranges[0, 0], ranges[0, 1], neurons[0], mix[0] = least, cap, UNKNOWN, 0.0
+def stacked(problem: Problem, least: Array, cap: Array, floors: Array | float) -> Pieces:
+    """One box, with the ranges (M,) of its moves, or several (B, M)."""
+    ranges, neurons = (
+        np.empty((MOST_WAITING, 2, len(problem.cost))),
+        np.empty((MOST_WAITING, 3, problem.layers.starts[-1])),
+    )
+    mix, floor, least = np.empty((MOST_WAITING, len(problem.first), 3)), np.empty(MOST_WAITING), np.atleast_2d(least)
+    own = slice(len(least))
+    ranges[own, 0], ranges[own, 1], neurons[own], mix[own], floor[own] = least, cap, UNKNOWN, 0.0, floors
     return Pieces(
-        np.array([1], np.int64),
+        np.array([len(least)], np.int64),
         ranges,
         neurons,
         mix,
+        floor,
         np.zeros(MOST_WAITING),
-        least.copy(),
-        least.copy(),
+        least[0].copy(),
+        least[0].copy(),
         np.array([np.inf, np.inf]),
     )
 
 
 @inner
-def _is_valid(problem: Problem, point: Array, z: Array) -> bool:
+def _is_valid(problem: Problem, floor: float, point: Array, z: Array) -> bool:
     for link in range(len(problem.links)):
         total = problem.links[link, -1]
         for k in range(len(point)):
             total += problem.links[link, k] * point[k]
         if total > 0:
             return False
-    return forward(problem.layers, problem.first, point, z) >= problem.floor
+    return forward(problem.layers, problem.first, point, z) >= floor
 
 
 @inner
 def _offer(problem: Problem, pieces: Pieces, point: Array, z: Array, base: float, gap: float) -> None:
     """Keep a valid point, after taking back as much of each move as it can spare."""
-    changes, total = 0, 0.0
+    changes, total, floor = 0, 0.0, pieces.floor[0]
     for k in range(len(point)):
         point[k] = on_step(point[k], problem.step[k], False)
         changes += point[k] > 0 and problem.fresh[k]
-    if changes > problem.changes_left or not _is_valid(problem, point, z):
+    if changes > problem.changes_left or not _is_valid(problem, floor, point, z):
         return
     for k in range(len(point)):
         low, high = pieces.least[k], point[k]
@@ -91,7 +97,7 @@ def _offer(problem: Problem, pieces: Pieces, point: Array, z: Array, base: float
             point[k] = on_step((low + high) / 2, problem.step[k], False) if attempt else low
             if high <= low or (attempt and point[k] <= low):
                 break
-            if _is_valid(problem, point, z):
+            if _is_valid(problem, floor, point, z):
                 high = point[k]
             else:
                 low = point[k]
@@ -150,8 +156,11 @@ def _restricted(forms: Array, lower: Array, live: Array) -> Array:
 
 
 @kernel
-def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: float) -> int:
-    """Work through at most `budget` pieces. On SIMPLE, the piece just above the stack is for the caller to solve."""
+def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: float, searching: bool) -> int:
+    """Work through at most `budget` pieces. On SIMPLE, the piece just above the stack is for the caller to solve.
+
+    Without `searching`, each piece is only given its bound, which is infinite where it is ruled out.
+    """
     layers, starts = problem.layers, problem.layers.starts
     hidden, outputs = starts[-2], starts[-1] - starts[-2]
     z, whole, output = np.empty(starts[-1]), np.empty(len(problem.cost)), np.empty(outputs, np.int64)
@@ -166,7 +175,8 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
         top = pieces.size[0]
         ranges, neurons = pieces.ranges[top], pieces.neurons[top]
         live, ball = _live_moves(problem, ranges[0], ranges[1], pieces.limits[1])
-        if ball.radius <= 0 or pieces.bound[top] >= pieces.limits[1]:
+        bound, pieces.bound[top] = pieces.bound[top], np.inf
+        if ball.radius <= 0 or bound >= pieces.limits[1]:
             continue
         count, base = len(live), 0.0
         for k in range(len(whole)):
@@ -189,12 +199,12 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
         for turn in range(TURNS if undecided else 1):
             forms = substitute(layers, first, known, len(starts) - 2, output, ones)
             form, rate, slack = blended(forms, blend, ball, items, point, gains)
-            slack += ROUNDING - problem.floor
+            slack += ROUNDING - pieces.floor[top]
             if slack < 0:
                 break
             if rate:
-                pieces.bound[top] = max(pieces.bound[top], base, base + ball.radius - slack / rate)
-            if forward(layers, first, point, z) >= problem.floor:
+                bound = max(bound, base, base + ball.radius - slack / rate)
+            if forward(layers, first, point, z) >= pieces.floor[top] and searching:
                 for k in range(len(whole)):
                     whole[k] = ranges[0, k]
                 for k in range(count):
@@ -205,6 +215,9 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
                 typical[k] += (point[k] - typical[k]) / (turn + 1)
             adapt(known, len(first), hidden, point, z, 1 / (turn + 2))
         if slack < 0:
+            continue
+        pieces.bound[top] = bound
+        if not searching:
             continue
         narrow(form, rate, slack, ball, gains, live, problem.step, ranges)
         k = loosest_move(first, known, hidden, ball, typical)
@@ -228,5 +241,5 @@ def _duplicate(pieces: Pieces, top: int) -> None:
         for i in range(stack.shape[1]):
             for k in range(stack.shape[2]):
                 stack[top + 1, i, k] = stack[top, i, k]
-    pieces.bound[top + 1] = pieces.bound[top]
+    pieces.floor[top + 1], pieces.bound[top + 1] = pieces.floor[top], pieces.bound[top]
     pieces.size[0] += 1
