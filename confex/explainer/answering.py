@@ -24,7 +24,8 @@ from confex.search.robust import find_breach
 if TYPE_CHECKING:
     from confex.adapters.original import Original
 
-SEARCH_SHARE = 0.97  # of the time limit; the rest is for the checks
+SEARCH_SHARE = 0.97  # of the time limit; the rest is for the checks,
+AFTERWARDS = 0.015  # with these seconds for a last step of the search and for tidying
 CUSHIONS = (30.0, 1000.0)  # epsilons to ask for, in turn, when an answer fails its check
 REASONS = {
     "already_target": "The prediction set is already the target.",
@@ -69,7 +70,7 @@ class Answerer:
     def search_time(self) -> float:
         """What the limit leaves for the search. One call of a large forest can be a good part of a short limit."""
         checking = sum(original.seconds for original in self.originals)
-        return max(SEARCH_SHARE * self.time_limit - checking, self.time_limit / 2)
+        return max(SEARCH_SHARE * self.time_limit - AFTERWARDS - checking, self.time_limit / 2)
 
     def standing(self, values: Array, faults: dict[int, str], givens: Sequence[Any]) -> list[Explanation]:
         """Where each row stands: "invalid", "already_target", or "timeout" for one that has yet to be searched."""

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 CHUNK = 64  # rows; enough to spread the cost of calling the user's model, few enough to keep the progress bar moving
 FEWEST_CHUNKS = 32  # so that a short table of slow rows is still shared out
+FEWEST_ALONE = 6  # in one process, where only the bar needs them, and each costs two calls of the user's model
 AHEAD = 8  # chunks under way for each worker, so that one slow chunk does not leave the others idle
 DIED = "The worker died on this row, repeatedly."
 
@@ -36,9 +37,9 @@ class Pool(Protocol):
         """Start on a chunk. The function that is returned waits for the results; None means that workers died of it."""
 
 
-def chunk_size(rows: int) -> int:
-    """It does not depend on the number of workers, because the last bits of a matrix product depend on its size."""
-    return min(max(rows // FEWEST_CHUNKS, 4), CHUNK)
+def chunk_size(rows: int, fewest: int = FEWEST_CHUNKS) -> int:
+    """The last bits of a matrix product depend on its size, so a run from a file uses one size whatever its workers."""
+    return min(max(rows // fewest, 4), CHUNK)
 
 
 def job_count(n_jobs: int) -> int:
@@ -54,7 +55,8 @@ def job_count(n_jobs: int) -> int:
 def explained(
     explainer: "Explainer", frame: pd.DataFrame, n_jobs: int, scheduler: Any = None
 ) -> Iterator[list[Explanation]]:
-    size = chunk_size(len(frame))
+    alone = job_count(n_jobs) == 1 and scheduler is None
+    size = chunk_size(len(frame), FEWEST_ALONE if alone else FEWEST_CHUNKS)
     chunks = (frame.iloc[start : start + size] for start in range(0, len(frame), size))
     jobs = min(job_count(n_jobs), -(-len(frame) // size))
     return results(explainer.explain_chunk, partial(_failed, explainer.target), chunks, jobs, scheduler)
