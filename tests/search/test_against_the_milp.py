@@ -1,4 +1,4 @@
-"""On tables too fine for brute force, the search of ensembles agrees with HiGHS on the single MILP."""
+"""On tables too fine for brute force, the search agrees with HiGHS on the single MILP."""
 
 import functools
 import itertools
@@ -9,10 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
-from oracles import assert_exact, explainer_for, fitted
+from oracles import assert_exact, explainer_for, fit, fitted
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import confex
 from confex.evaluation import explain_with
@@ -25,10 +28,13 @@ RULES = [
     "amount + 3000 * rate <= 14000",
     "change(income) == -2 * change(debt)",
     "change(rate) >= 0.0002 * change(income)",
+    "if income changes then amount decreases",
+    "if debt changes then rate increases",
 ]
 MODELS = {
     "lightgbm": LGBMClassifier(n_estimators=6, learning_rate=0.4, num_leaves=7, verbose=-1, n_jobs=1),
     "forest": RandomForestClassifier(6, max_depth=4, random_state=0),
+    "network": make_pipeline(StandardScaler(), MLPClassifier((6,), solver="lbfgs", max_iter=40, random_state=0)),
 }
 
 
@@ -45,18 +51,18 @@ def table(n, seed, classes):
 
 @functools.cache
 def case(family, classes):
-    model = clone(MODELS[family]).fit(*table(800, 0, classes))
+    model = fit(clone(MODELS[family]), *table(800, 0, classes))
     explainer = confex.Explainer(model, *table(300, 1, classes), target=1, method="split", alpha=0.25)
     rows = table(200, 2, classes)[0]
     return explainer, rows[model.predict(rows) != 1]
 
 
-@settings(max_examples=40)
+@settings(max_examples=50)
 @given(
     st.sampled_from(list(MODELS)),
     st.sampled_from([2, 5]),
     st.integers(0, 50),
-    st.sets(st.sampled_from(RULES), max_size=2).map(sorted),
+    st.sets(st.sampled_from(RULES), max_size=3).map(sorted),
     st.sampled_from([None, None, 2]),
 )
 def test_links_and_many_classes(family, classes, place, rules, max_changes):

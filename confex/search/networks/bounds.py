@@ -5,9 +5,10 @@ import numpy as np
 from confex.arrays import Array
 from confex.compiled import inner
 from confex.models.relaxation import Ball, Relaxation, knapsack
+from confex.search.networks.prices import weigh
 
+ROUNDING = 1e-10  # in the sum that makes a bound
 NARROWEST = 1e-6  # spreads; a move with less room is not split
-BLENDS = 12  # steps on the weights of several outputs
 IDLE_SHARE = 0.2  # in choosing a move to split: the weight of room that the bound does not use,
 STABLE_SHARE = 0.3  # and of a stable neuron that may feed undecided ones
 
@@ -49,39 +50,38 @@ def _summit(form: Array, rate: float, ball: Ball, point: Array, gains: Array) ->
 
 
 @inner
-def blended(
-    forms: Array, blend: Array, ball: Ball, items: Array, point: Array, gains: Array
-) -> tuple[Array, float, float]:
-    """A weighted mean of the outputs' forms, its rate, and its bound. Fills in `point` and `gains` as `_summit` does.
+def value_at(forms: Array, row: int, point: Array) -> float:
+    value = forms[row, len(point)]
+    for k in range(len(point)):
+        value += forms[row, k] * point[k]
+    return value
 
-    Every output must reach the floor, so any mean of them must. The weights move towards the outputs that are lowest
-    where the mean peaks, and the point is the average of those peaks.
+
+@inner
+def blended(
+    forms: Array, links: Array, ball: Ball, items: Array, point: Array, gains: Array
+) -> tuple[Array, float, float]:
+    """One form that a valid point must lift to the floor, its rate, and its bound. Fills in `point` and `gains`.
+
+    Every output must reach the floor, so any mean of them must. A link that is kept is at most zero, so any multiple of
+    it may be taken off.
     """
-    count, lowest, rate = len(point), np.inf, 0.0
-    mean, best, peak = np.empty((1, count + 1)), np.empty(count + 1), np.empty(count)
-    for turn in range(BLENDS if len(forms) > 1 else 1):
+    count, outputs = len(point), len(forms)
+    if outputs == 1:
+        rate = knapsack(forms, 0, 1.0, ball, items)[1]
+        height, kept = _summit(forms[0], rate, ball, point, gains), True
+        for link in range(len(links)):
+            kept &= value_at(links, link, point) <= 0
+        if kept:
+            return forms[0], rate, height
+    duals, mean = np.empty(outputs + len(links)), np.zeros((1, count + 1))
+    weigh(forms, links, ball, duals, point)
+    for i in range(len(duals)):
         for k in range(count + 1):
-            mean[0, k] = 0.0
-            for r in range(len(forms)):
-                mean[0, k] += blend[r] * forms[r, k]
-        height, own = knapsack(mean, 0, 1.0, ball, items)
-        if height < lowest:
-            lowest, rate = height, own
-            for k in range(count + 1):
-                best[k] = mean[0, k]
-        _summit(mean[0], own, ball, peak, gains)
-        for k in range(count):
-            point[k] += (peak[k] - point[k]) / (turn + 1)
-        worst, least = 0, np.inf
-        for r in range(len(forms)):
-            value = forms[r, count]
-            for k in range(count):
-                value += forms[r, k] * peak[k]
-            if value < least:
-                worst, least = r, value
-        for r in range(len(forms)):
-            blend[r] += ((r == worst) - blend[r]) / (turn + 5)
-    return best, rate, _summit(best, rate, ball, peak, gains)
+            mean[0, k] += duals[i] * (forms[i, k] if i < outputs else -links[i - outputs, k])
+        mean[0, count] += duals[i] * ROUNDING * (i >= outputs)
+    rate = knapsack(mean, 0, 1.0, ball, items)[1]
+    return mean[0], rate, _summit(mean[0], rate, ball, np.empty(count), gains)
 
 
 @inner

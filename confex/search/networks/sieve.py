@@ -10,11 +10,10 @@ import numpy as np
 from confex.arrays import Array
 from confex.compiled import inner, kernel
 from confex.models.relaxation import COST_BALL, Ball, Layers, Relaxation, forward, knapsack, substitute, tighten
-from confex.search.networks.bounds import adapt, blended, loosest_move, narrow, on_step
+from confex.search.networks.bounds import ROUNDING, adapt, blended, loosest_move, narrow, on_step, value_at
 
 DONE, PAUSED, SIMPLE = range(3)
 MOST_WAITING = 160  # pieces; a deeper one goes to the LP as it is
-ROUNDING = 1e-10  # in the sum that makes a bound
 BISECTIONS = 14
 UNKNOWN = np.array([[-np.inf], [np.inf], [-1.0]])  # a neuron's low, high and floor, before any bound
 TURNS = 4  # of bounding a piece, each with floors and ceilings fitted to where the last bound peaked
@@ -74,10 +73,7 @@ def stacked(problem: Problem, least: Array, cap: Array, floors: Array | float) -
 @inner
 def _is_valid(problem: Problem, floor: float, point: Array, z: Array) -> bool:
     for link in range(len(problem.links)):
-        total = problem.links[link, -1]
-        for k in range(len(point)):
-            total += problem.links[link, k] * point[k]
-        if total > 0:
+        if value_at(problem.links, link, point) > 0:
             return False
     return forward(problem.layers, problem.first, point, z) >= floor
 
@@ -164,9 +160,9 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
     layers, starts = problem.layers, problem.layers.starts
     hidden, outputs = starts[-2], starts[-1] - starts[-2]
     z, whole, output = np.empty(starts[-1]), np.empty(len(problem.cost)), np.empty(outputs, np.int64)
-    ones, blend = np.ones(outputs), np.ones(outputs)
+    ones = np.ones(outputs)
     for r in range(outputs):
-        output[r], blend[r] = hidden + r, 1 / outputs
+        output[r] = hidden + r
     pull = np.zeros(starts[-1])
     for _ in range(budget):
         if pieces.size[0] == 0:
@@ -198,7 +194,7 @@ def sift(problem: Problem, pieces: Pieces, budget: int, start_cost: float, gap: 
         undecided = tighten(layers, first, ball, known, len(starts) - 2)
         for turn in range(TURNS if undecided else 1):
             forms = substitute(layers, first, known, len(starts) - 2, output, ones)
-            form, rate, slack = blended(forms, blend, ball, items, point, gains)
+            form, rate, slack = blended(forms, links, ball, items, point, gains)
             slack += ROUNDING - pieces.floor[top]
             if slack < 0:
                 break
