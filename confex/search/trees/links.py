@@ -19,13 +19,12 @@ UNDERPRICED = 1 - 1e-9  # so that every move still costs something, and counts a
 @dataclass(frozen=True)
 class Mended:
     point: Array
-    link: int  # the one that cost most to mend
-    price: float  # what its last unit cost
+    prices: Array  # for each link, what its last unit cost; zero if one that cost more to mend shares a number with it
 
 
 def mended(domain: Domain, box: Box, point: Array) -> Mended:
     """Close each link in turn by the moves of numbers that do most for their cost. That may not be enough."""
-    point, dearest = point.copy(), (0.0, 0, 0.0)
+    point, repairs = point.copy(), []
     for k in range(len(domain.links.limit)):
         weights = domain.links.numbers[k]
         if (excess := domain.link_excess(point)[k]) <= 0 or not len(own := weights.nonzero()[0]):
@@ -38,26 +37,30 @@ def mended(domain: Domain, box: Box, point: Array) -> Mended:
         moved = point[own] - closed / weights[own]
         moved = np.where(down, domain.on_grid(moved, own, -1), domain.on_grid(moved, own, 1))
         point[own] = np.clip(moved, box.lower[own], box.upper[own])
-        dearest = max(dearest, (closed @ prices, k, prices[closed > 0].max(initial=0.0)))
-    return Mended(point, *dearest[1:])
+        repairs.append((closed @ prices, k, prices[closed > 0].max(initial=0.0)))
+    prices = np.zeros(len(domain.links.limit))
+    for _, k, price in sorted(repairs, reverse=True):
+        if not domain.links.numbers[prices > 0][:, domain.links.numbers[k] != 0].any():
+            prices[k] = price
+    return Mended(point, prices)
 
 
 def priced(posed: Posed) -> Posed:
-    """The same box, with the dearest link's excess added to the cost of each state."""
+    """The same box, with the links' excess, at their prices, added to the cost of each state."""
     domain, grid, owner = posed.domain, posed.grid, posed.owner
-    mend = mended(domain, posed.box, posed.values[posed.home])
-    if not (price := mend.price * UNDERPRICED):
+    prices, links = mended(domain, posed.box, posed.values[posed.home]).prices * UNDERPRICED, domain.links
+    if not prices.any():
         return posed
     live = np.isfinite(grid.cost)
     values = np.where(live, [posed.values, posed.low, posed.high], 0.0)
-    totals = (domain.value_cost(values, owner) + price * domain.links.numbers[mend.link, owner] * values).min(axis=0)
-    totals[domain.schema.is_choice[owner]] += price * domain.links.levels[mend.link]
+    totals = (domain.value_cost(values, owner) + (prices @ links.numbers)[owner] * values).min(axis=0)
+    totals[domain.schema.is_choice[owner]] += prices @ links.levels
     totals[~live] = np.inf
     least, paid = np.minimum.reduceat(totals, grid.starts[:-1]), grid.cost[posed.home]
     cost = totals - least[owner] + paid[owner]
     miscounted = int(np.count_nonzero(cost[posed.home][paid == 0]))  # staying there now looks like a change
     grid = grid._replace(cost=cost, max_changes=grid.max_changes + miscounted)
-    return replace(posed, grid=grid, offset=float((least - paid).sum() - price * domain.links.limit[mend.link]))
+    return replace(posed, grid=grid, offset=float((least - paid).sum() - prices @ links.limit))
 
 
 def linked(domain: Domain) -> Array:
