@@ -14,6 +14,7 @@ from confex_solvers.program import Array, Program, Status
 SETTLED = 1e-9  # a pair or a step that is off by less than this counts as met
 IDLE_PRICE = 1e-6  # the price of a violation that the duals do not see, so that it is still branched on in the end
 BINARY_PRICE = 0.1  # that of a fractional binary with no cost of its own, relative to a typical cost
+FEASIBLE, FINE = 1e-7, 1e-9  # HiGHS's own tolerance, and one for a program in which that has shown
 RAY_ROUNDING = 1e-10  # relative rounding in the sums of a Farkas certificate
 
 
@@ -36,7 +37,7 @@ class Tree:
     def __init__(self, program: Program, cutoff: float, deadline: float, certify: bool = False) -> None:
         self.program, self.cutoff, self.deadline, self.certify = program, cutoff, deadline, certify
         self._open = [(program.offset, program.lower, program.upper)]
-        self._unproved = math.inf
+        self._unproved, self._tolerance, self._last = math.inf, FEASIBLE, self._open[0]
         self._scale = cost_scale(program)
         self._stepped = program.step.nonzero()[0]
         self._price = np.where(program.cost > 0, program.cost * self._scale, BINARY_PRICE)[self._stepped]
@@ -48,8 +49,16 @@ class Tree:
         return bound if bound < self.cutoff else math.inf
 
     def leave_open(self, node: Node) -> None:
-        """Record a node with nothing to branch on, whose point the caller could not accept."""
-        self._unproved = min(self._unproved, node.objective)
+        """Record that the last node has nothing to branch on, and that the caller could not accept its point.
+
+        On a steep slope, a bound that is passed within the tolerance can make up a margin. So the first time, the node
+        is solved again more finely.
+        """
+        if self._tolerance == FINE:
+            self._unproved = min(self._unproved, node.objective)
+        else:
+            self._tolerance = FINE
+            self._open.append((node.objective, *self._last[1:]))
 
     def nodes(self) -> Iterator[Node]:
         program, highs = self.program, kept_highs()
@@ -58,13 +67,14 @@ class Tree:
         highs.setOptionValue("time_limit", highs.getRunTime() + max(self.deadline - time.perf_counter(), 0.0))
         loaded_lower, loaded_upper = program.lower, program.upper
         while self._open and time.perf_counter() < self.deadline:
-            bound, lower, upper = self._open.pop()
+            bound, lower, upper = self._last = self._open.pop()
             if bound >= self.cutoff or (lower > upper).any():
                 continue
             changed = ((lower != loaded_lower) | (upper != loaded_upper)).nonzero()[0].astype(np.int32)
             highs.changeColsBounds(len(changed), changed, lower[changed], upper[changed])
             loaded_lower, loaded_upper = lower, upper
             highs.setOptionValue("objective_bound", (self.cutoff - program.offset) * self._scale)
+            highs.setOptionValue("primal_feasibility_tolerance", self._tolerance)
             status = self._run(highs, lower, upper)
             if status is Status.STOPPED:
                 self._unproved = min(self._unproved, bound)
