@@ -84,6 +84,7 @@ class Domain:
     disjunctions: tuple[Boxes, ...] = ()
     max_changes: int | None = None
     gap: float = CLEARANCE
+    binding: int = 0  # how many of the first disjunctions are known to rule out a nearer point
 
     def seen(self, points: Array) -> Array:
         """The values that the model sees at `points` (..., d): what was missing stays missing."""
@@ -285,4 +286,6 @@ class Domain:
 
     def without_all_of(self, changed: Array) -> "Domain":
         """The domain in which at least one of the variables `changed` stays."""
-        return self.requiring([self.cut(self.box, j, self.origin[j], self.origin[j]) for j in changed])
+        domain = self.requiring([self.cut(self.box, j, self.origin[j], self.origin[j]) for j in changed])
+        old, new = domain.disjunctions[: len(self.disjunctions)], domain.disjunctions[len(self.disjunctions) :]
+        return replace(domain, disjunctions=new + old, binding=self.binding + len(new))

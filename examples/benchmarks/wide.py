@@ -78,6 +78,21 @@ RULES = {
     "frozen": {"mutable": ["debt", "amount", "savings"]},
     "max_changes 2": {"max_changes": 2},
     "links": {"rules": ["debt + amount <= 0.45 * income", "if savings changes then years_employed increases"]},
+    "3 links": {
+        "rules": [
+            "debt + amount <= 0.45 * income",
+            "amount >= 0.2 * debt",
+            "change(income) <= 4000 * change(years_employed)",
+        ]
+    },
+    "4 implications": {
+        "rules": [
+            "if income increases then years_employed increases",
+            "if housing changes then debt increases",
+            "if purpose changes then amount decreases",
+            "if savings increases then debt stays",
+        ]
+    },
     "min_probability": {"min_probability": 0.9},
     "tolerances": {"features": {"income": Feature(tolerance=500), "debt": Feature(tolerance=200)}},
     "no answer": {"mutable": ["purpose", "amount"], "features": {"amount": Feature(max_decrease="5%")}},

@@ -155,6 +155,18 @@ def test_random_rules(family, classes, place, chosen):
     check_rules(family, classes, place, chosen, "auto")
 
 
+def test_a_tie_that_only_the_lp_tolerance_lifts_is_ruled_out():
+    features = {name: {} for name in VALUES} | {"income": {"bounds": (1, 1)}}
+    check_rules("network", 2, 336, {"features": features, "immutable": [], "max_changes": None, "rules": []}, "auto")
+
+
+@pytest.mark.parametrize("family", ["network", "xgboost"])
+def test_many_implications_at_once(family):
+    chosen = {"features": {name: {} for name in VALUES}, "immutable": [], "max_changes": None}
+    for place in range(0, 1000, 50):
+        check_rules(family, 2, place, chosen | {"rules": [rule for rule in LINKS if rule.startswith("if")]}, "auto")
+
+
 @settings(max_examples=100)
 @given(st.sampled_from(["logistic", "network", "deep"]), st.sampled_from([2, 3]), st.integers(0, len(GRID)), rules())
 def test_random_rules_with_every_cell_but_the_first_screened(family, classes, place, chosen):
