@@ -90,7 +90,7 @@ RULES = {
             "if income increases then years_employed increases",
             "if housing changes then debt increases",
             "if purpose changes then amount decreases",
-            "if savings increases then debt stays",
+            "if savings changes then debt stays",
         ]
     },
     "min_probability": {"min_probability": 0.9},
@@ -204,10 +204,12 @@ def main() -> None:
         )
         for name in (name for name in CASES if chosen(name.replace(",", ""), options.only)):
             show(*pool.submit(explaining, name, options.rows, options.cache).result())
+        if not chosen("around", options.only):
+            return
         heading(
             "rows", "calibrate, s", "MB", "load, s", "predict_set, s", "audit, s", "explain 1%, s", "with report, s"
         )
-        for n in (10_000, 100_000) if chosen("around", options.only) else ():
+        for n in (10_000, 100_000):
             show(*pool.submit(around, n).result())
 
 
