@@ -1,5 +1,6 @@
 """Where one row may move, and at what cost."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -84,7 +85,6 @@ class Domain:
     disjunctions: tuple[Boxes, ...] = ()
     max_changes: int | None = None
     gap: float = CLEARANCE
-    binding: int = 0  # how many of the first disjunctions are known to rule out a nearer point
 
     def seen(self, points: Array) -> Array:
         """The values that the model sees at `points` (..., d): what was missing stays missing."""
@@ -220,6 +220,9 @@ class Domain:
         within = ((boxes.lower <= point) & (point <= boxes.upper)).all(axis=-1)
         return within & boxes.allowed[..., self.own_levels(point)].all(axis=-1)
 
+    def first_broken(self, disjunctions: Iterable[int], point: Array) -> int | None:
+        return next((k for k in disjunctions if not self.contains(self.disjunctions[k], point).any()), None)
+
     def link_excess(self, point: Array, allowance: bool = True) -> Array:
         """By how much `point` breaks each link; zero or less where it keeps it, with an `allowance` for rounding."""
         links = self.links
@@ -255,7 +258,7 @@ class Domain:
         return (
             bool(self.contains(self.box, point))
             and bool((self.on_grid(point) == point).all())
-            and all(self.contains(boxes, point).any() for boxes in self.disjunctions)
+            and self.first_broken(range(len(self.disjunctions)), point) is None
             and self.couples(point)
         )
 
@@ -286,6 +289,4 @@ class Domain:
 
     def without_all_of(self, changed: Array) -> "Domain":
         """The domain in which at least one of the variables `changed` stays."""
-        domain = self.requiring([self.cut(self.box, j, self.origin[j], self.origin[j]) for j in changed])
-        old, new = domain.disjunctions[: len(self.disjunctions)], domain.disjunctions[len(self.disjunctions) :]
-        return replace(domain, disjunctions=new + old, binding=self.binding + len(new))
+        return self.requiring([self.cut(self.box, j, self.origin[j], self.origin[j]) for j in changed])

@@ -4,7 +4,6 @@ from confex.compiled import announced
 from confex.models import Model, Network
 from confex.search.best_first import best_first
 from confex.search.direct import DirectEngine
-from confex.search.lazy import with_lazy_rules
 from confex.search.networks import engine as network_engine
 from confex.search.task import Incumbent, Outcome, Regions, Task
 from confex.search.trees import engine as tree_engine
@@ -14,10 +13,6 @@ __all__ = ["Outcome", "Regions", "Task", "prepare", "search"]
 
 def search(task: Task) -> Outcome:
     """The default strategy: cell by cell."""
-    return with_lazy_rules(task, _search) if task.domain.disjunctions else _search(task)
-
-
-def _search(task: Task) -> Outcome:
     incumbent = Incumbent(task)
     if isinstance(task.model.function, Network):
         engine = network_engine.NetworkEngine(incumbent)

@@ -11,7 +11,7 @@ import numpy as np
 
 from confex.arrays import Array
 from confex.features import Boxes
-from confex.search.task import Incumbent, Outcome, Part
+from confex.search.task import Broken, Incumbent, Outcome, Part
 
 EARLY_GUESSES = 10  # parts that the heuristic visits before any is searched exactly
 CELLS_AT_ONCE = 16  # cells whose boxes are worked out in one step,
@@ -21,6 +21,7 @@ SCREENED_AT_ONCE = 64  # or this many where they are screened as well
 # That also gives every part its turn, and a useful bound if time runs out.
 STRIDE, EARLY, GROWTH = 0.25, 0.7, 1.14
 
+Undecided = tuple[int, ...]
 Screen = Callable[[Boxes, Array], Array]  # a quick lower bound on each of some boxes, given their regions
 
 
@@ -33,7 +34,11 @@ class Engine(Protocol):
 
 
 class Queue:
-    """Parts by bound. Cells and the rules' disjunctions are turned into boxes only as their turn comes."""
+    """Parts by bound, each with the rules' disjunctions that it does not yet keep.
+
+    Cells are turned into boxes only as their turn comes. Each disjunction multiplies the boxes, and most say nothing
+    about the few features that an answer changes, so a part is split by one only when a point of it breaks it.
+    """
 
     def __init__(self, incumbent: Incumbent) -> None:
         self.incumbent, self.domain, self.regions = incumbent, incumbent.task.domain, incumbent.task.regions
@@ -43,7 +48,7 @@ class Queue:
         rough = np.maximum(shift * domain.cost_up, -shift * domain.cost_down).sum(axis=1)
         order = np.argsort(rough, kind="stable")
         self._cells, self._rough = near[order], np.append(rough[order], math.inf)
-        self._heap: list[tuple[float, int, int, Part]] = []
+        self._heap: list[tuple[float, int, Undecided, Part]] = []
         self._count = itertools.count()
         self.screen: Screen | None = None
 
@@ -51,12 +56,10 @@ class Queue:
     def bound(self) -> float:
         return min(float(self._rough[0]), self._heap[0][0] if self._heap else math.inf)
 
-    def push(self, parts: Iterable[Part], settled: int | None = None) -> None:
-        """`settled` counts the disjunctions that the parts already keep."""
-        settled = len(self.domain.disjunctions) if settled is None else settled
+    def push(self, parts: Iterable[Part], undecided: Undecided) -> None:
         for part in parts:
             if part.bound < self.incumbent.cutoff:
-                heapq.heappush(self._heap, (part.bound, next(self._count), settled, part))
+                heapq.heappush(self._heap, (part.bound, next(self._count), undecided, part))
 
     def _admit_cells(self) -> None:
         cells, self._cells = np.split(self._cells, [SCREENED_AT_ONCE if self.screen else CELLS_AT_ONCE])
@@ -66,32 +69,49 @@ class Queue:
         if self.screen and (near := bounds < self.incumbent.cutoff).any():
             bounds[near] = np.maximum(bounds[near], self.screen(boxes.take(near), cells[near]))
         left = np.flatnonzero(bounds < self.incumbent.cutoff).tolist()
-        self.push((Part(float(bounds[i]), int(cells[i]), boxes[i]) for i in left), 0)
+        self.push(
+            (Part(float(bounds[i]), int(cells[i]), boxes[i]) for i in left), tuple(range(len(self.domain.disjunctions)))
+        )
 
-    def pop(self) -> Part | None:
+    def split(self, part: Part, undecided: Undecided, disjunction: int) -> None:
+        boxes = self.domain.meet(self.domain.disjunctions[disjunction], part.box)
+        bounds = np.maximum(self.domain.reach(boxes), part.bound).tolist()
+        parts = (Part(bound, part.region, boxes[i], part.depth) for i, bound in enumerate(bounds))
+        self.push(parts, tuple(k for k in undecided if k != disjunction))
+
+    def pop(self) -> tuple[Part, Undecided] | None:
         domain = self.domain
         while self.bound < self.incumbent.cutoff and not self.incumbent.finished:
             if not self._heap or self._rough[0] < self._heap[0][0]:
                 self._admit_cells()
                 continue
-            _, _, settled, part = heapq.heappop(self._heap)
-            if settled == len(domain.disjunctions):
-                return part
-            boxes = domain.meet(domain.disjunctions[settled], part.box)
-            costs = np.maximum(domain.reach(boxes), part.bound).tolist()
-            self.push((Part(cost, part.region, boxes[i]) for i, cost in enumerate(costs)), settled + 1)
+            _, _, undecided, part = heapq.heappop(self._heap)
+            if not undecided or (broken := domain.first_broken(undecided, domain.nearest(part.box))) is None:
+                return part, undecided
+            self.split(part, undecided, broken)
         return None
+
+    def work(self, turn: Callable[[Part], list[Part]], part: Part, undecided: Undecided) -> list[Part]:
+        """What an engine leaves of a part. Where it finds a point that breaks a disjunction, its pieces are queued."""
+        self.incumbent.undecided = undecided
+        try:
+            return turn(replace(part, guessed=True))
+        except Broken as broken:
+            self.split(part, undecided, broken.disjunction)
+            return []
 
 
 def best_first(incumbent: Incumbent, engine: Engine, screen: Screen | None = None) -> Outcome:
-    queue, guessed = Queue(incumbent), list[Part]()
-    while len(guessed) < EARLY_GUESSES and (part := queue.pop()):
-        guessed += engine.guess(replace(part, guessed=True))
-    queue.push(guessed)
+    queue, guessed = Queue(incumbent), list[tuple[list[Part], Undecided]]()
+    while len(guessed) < EARLY_GUESSES and (entry := queue.pop()):
+        if left := queue.work(engine.guess, *entry):
+            guessed.append((left, entry[1]))
+    for left, undecided in guessed:
+        queue.push(left, undecided)
     queue.screen = screen if incumbent.point is not None else None
-    while part := queue.pop():
-        turn = engine.explore if part.guessed or incumbent.point is not None else engine.guess
-        queue.push(turn(replace(part, guessed=True)))
+    while entry := queue.pop():
+        turn = engine.explore if entry[0].guessed or incumbent.point is not None else engine.guess
+        queue.push(queue.work(turn, *entry), entry[1])
     return incumbent.outcome(queue.bound)
 
 

@@ -85,6 +85,13 @@ class Outcome:
         return self.lower_bound >= self.cost * (1 - GAP)
 
 
+class Broken(Exception):
+    """A better point was found, but for this disjunction. The part that is being searched must be split by it."""
+
+    def __init__(self, disjunction: int) -> None:
+        self.disjunction = disjunction
+
+
 class Incumbent:
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -93,6 +100,7 @@ class Incumbent:
         self.cost = task.ceiling
         self.unproved = math.inf  # the least bound of any part that had to be given up
         self.stalled = False
+        self.undecided: tuple[int, ...] = ()  # the disjunctions that the part being searched does not yet keep
 
     @property
     def cutoff(self) -> float:
@@ -106,7 +114,11 @@ class Incumbent:
     def offer(self, point: Array, region: int) -> bool:
         """Keep a point that has the region's margin, if it is cheaper and keeps every rule."""
         domain = self.task.domain
-        if (cost := domain.cost(point)) >= self.cost or not domain.permits(point):
+        if (cost := domain.cost(point)) >= self.cost:
+            return False
+        if (broken := domain.first_broken(self.undecided, point)) is not None:
+            raise Broken(broken)
+        if not domain.permits(point):
             return False
         self.point, self.region, self.cost = np.array(point), region, cost
         return True
