@@ -39,7 +39,7 @@ class NetworkEngine:
         if len(shared := np.flatnonzero(boxes.allowed[:, self.domain.own_levels(moves.anchor)].all(axis=1))):
             pieces = stacked(problem, *moves.ranges(boxes.take(shared)), self.task.regions.ask[regions[shared]])
             pieces.limits[1] = self.incumbent.cutoff - moves.base
-            sift(problem, pieces, len(shared), moves.base, SEARCH_GAP, False)
+            sift(problem, pieces, len(shared), moves.base, SEARCH_GAP, searching=False)
             bounds[shared] = moves.base + pieces.bound[: len(shared)]
         return bounds
 
@@ -86,7 +86,7 @@ class NetworkEngine:
             reach = min(radius, incumbent.cutoff)
             pieces.limits[:] = np.inf, reach - moves.base
             budget = self.slice if thorough else min(GLANCE, self.slice)
-            status = sift(problem, pieces, budget, moves.base, SEARCH_GAP, True)
+            status = sift(problem, pieces, budget, moves.base, SEARCH_GAP, searching=True)
             if pieces.limits[0] < np.inf and not self.programs.offer(best(), region):
                 # The point fails by rounding, so the pieces that it seemed to beat are not ruled out.
                 return left + self.programs.explore(part) if thorough else [part]
@@ -110,5 +110,5 @@ def compile_kernels() -> None:
     """Search a one-neuron network, so that compiling, or loading what was compiled before, is in no row's time."""
     layers, ones, group = Network((np.ones((1, 1)),), (np.zeros(1),)).layers, np.ones(1), np.zeros(1, np.int64)
     problem = Problem(layers, np.ones((1, 2)), np.ones((0, 2)), ones, ones, group, np.ones(1, bool), 1)
-    sift(problem, stacked(problem, 0 * ones, ones, 2.0), 1, 0.0, 0.0, True)
+    sift(problem, stacked(problem, 0 * ones, ones, 2.0), 1, 0.0, 0.0, searching=True)
     relax(layers, problem.first, Ball(ones, ones, group, 1.0))

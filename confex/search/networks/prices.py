@@ -8,10 +8,13 @@ import numpy as np
 
 from confex.arrays import Array
 from confex.compiled import inner
+from confex.models.operations import FAR
 from confex.models.relaxation import Ball
 
-INSIDE = 1e-11  # by which the point keeps each link, so that rounding does not break it
-FEASIBLE, PIVOT = 4e-11, 1e-9
+INSIDE = 1e-11  # by which the point aims to keep each link, so that rounding does not break it
+MISSED = 4 * INSIDE  # a row that is off by less is met. The two links of an equality cannot both be kept by INSIDE.
+PIVOT = 1e-9  # a smaller entry is rounding, since links are scaled to one
+PIVOTS_A_ROW = 8  # far more than it takes; a limit in case the simplex cycles
 RAY = 1e3  # how far the prices go along a direction that shows the links cannot all be kept
 
 
@@ -34,14 +37,18 @@ def weigh(forms: Array, links: Array, ball: Ball, duals: Array, point: Array) ->
         table[rows, k], value[k] = forms[0, k], ball.cap[k] if forms[0, k] > 0 else 0.0
     table[rows, count] = -1.0
     for i in range(rows):
-        for k in range(count):
-            table[i, k] = links[i - outputs, k] if i >= outputs else forms[0, k] - forms[i, k] if i else ball.cost[k]
         if i >= outputs:
             spare = -links[i - outputs, count] - INSIDE
+            for k in range(count):
+                table[i, k] = links[i - outputs, k]
         elif i:
             spare, table[i, count] = forms[i, count] - forms[0, count], -1.0
+            for k in range(count):
+                table[i, k] = forms[0, k] - forms[i, k]
         else:
-            spare = min(ball.radius, 1e30)
+            spare = min(ball.radius, FAR)
+            for k in range(count):
+                table[i, k] = ball.cost[k]
         for k in range(count):
             spare -= table[i, k] * value[k]
         basis[i], table[i, slacks + i], value[slacks + i] = slacks + i, 1.0, spare
@@ -65,8 +72,8 @@ def weigh(forms: Array, links: Array, ball: Ball, duals: Array, point: Array) ->
 def _dual_simplex(table: Array, upper: Array, value: Array, basis: Array) -> None:
     """From a basis whose prices are optimal, pivot until each `value` lies between zero and its `upper`."""
     rows, columns = len(basis), len(upper)
-    for _ in range(4 * rows + 8):
-        row, worst = -1, FEASIBLE
+    for _ in range(PIVOTS_A_ROW * rows):
+        row, worst = -1, MISSED
         for i in range(rows):
             outside = max(-value[basis[i]], value[basis[i]] - upper[basis[i]])
             if outside > worst:
