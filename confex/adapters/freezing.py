@@ -15,12 +15,13 @@ from confex.errors import ConfexError
 from confex.features import Schema
 from confex.features.schema import as_numbers
 from confex.models import Ensemble, Inputs, Model
-from confex.models.operations import Term
+from confex.models.operations import Operation, Term
 
 REJECTIONS = (ValueError, TypeError)  # how the libraries refuse a row
 # How closely the frozen model must follow the original: a few hundred roundings of each precision.
 AGREEMENT = {False: 1e-7, True: 2e-4}
 COMPARED_AT_ONCE = 20_000
+TO_SINGLE = Operation("multiply", 1.0, single=True)  # the model gets a float32 column as float32, whatever comes next
 
 
 def with_missing_settled(original: Original, typical: Array) -> Schema:
@@ -68,6 +69,8 @@ def freeze(original: Original, signals: Sequence[Signal], typical: Array, classe
                     at_typical[i] if signal.mixed else 0
                 )
             else:
+                if schema.variables[j].single and not (operations and operations[0].single):
+                    operations = (TO_SINGLE, *operations)
                 entries.append((terms.setdefault(Term(j, operations), len(terms)), i, weight))
     weights = np.zeros((len(terms), len(signals)))
     for t, i, weight in entries:

@@ -10,7 +10,7 @@ import pandas as pd
 from confex.arrays import Array, Name
 from confex.errors import ConfexError
 from confex.features.description import Feature, as_tuple, is_number
-from confex.features.schema import LARGEST, Schema, Variable, as_numbers
+from confex.features.schema import LARGEST, Schema, Variable, as_numbers, as_written
 from confex.features.ties import dummy_labels
 
 MOST_LEVELS = 5000  # in one column; more than this is an id or free text
@@ -60,7 +60,8 @@ def _variable(
 
 
 def _number(name: Name, present: pd.Series, feature: Feature, codes: tuple[float, ...]) -> Variable:
-    numbers = as_numbers(present)
+    single = str(present.dtype).lower() == "float32"
+    numbers = as_written(as_numbers(present)) if single else as_numbers(present)
     numbers = numbers[np.abs(numbers) <= LARGEST]
     if not len(numbers):
         numbers = np.zeros(1)
@@ -71,7 +72,6 @@ def _number(name: Name, present: pd.Series, feature: Feature, codes: tuple[float
         raise ConfexError(f"Feature {name!r} is {kind}, so its step must be a whole number; got {feature.step}.")
     spread = 1.0 if kind == "boolean" else robust_spread(numbers)
     least, most = (0.0, 1.0) if kind == "boolean" else (float(numbers.min()), float(numbers.max()))
-    single = str(present.dtype).lower() == "float32"
     return Variable(
         name, kind, low=least, high=most, median=float(np.median(numbers)), spread=spread, codes=codes, single=single
     )

@@ -91,7 +91,7 @@ class Variable:
             numbers = np.array([self.find(value) for value in given], dtype=float)
             bad = numbers < 0
         else:
-            numbers = as_numbers(given)
+            numbers = as_written(as_numbers(given)) if self.single else as_numbers(given)
             bad = np.abs(numbers) > LARGEST if self.accepts_missing else ~(np.abs(numbers) <= LARGEST)
         return numbers, {int(row): self._fault(given[row]) for row in bad.nonzero()[0]}
 
@@ -117,6 +117,21 @@ def as_numbers(given: Any) -> Array:
         return np.asarray(given, dtype=float).reshape(len(given))
     except (TypeError, ValueError, OverflowError):
         return np.array([_as_number(value) for value in given])
+
+
+def as_written(numbers: Array) -> Array:
+    """For a float32 column: each fraction as the short decimal that float32 holds it for, if there is one.
+
+    Steps, bounds and rules are given in decimals. With 0.7 read as 0.699999988, a row and an answer that are the same
+    float32 could lie on two sides of a cell's face or of a link.
+    """
+    with np.errstate(all="ignore"):
+        stored, size, written = numbers.astype(np.float32), np.floor(np.log10(np.abs(numbers))), numbers
+        for digits in (7, 6):  # six always survive a float32, and seven mostly do
+            scale = 10.0 ** (digits - 1 - size)
+            short = np.rint(stored.astype(float) * scale) / scale
+            written = np.where((short.astype(np.float32) == stored) & (numbers % 1 != 0), short, written)
+    return written
 
 
 def _as_number(value: Any) -> float:

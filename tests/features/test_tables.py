@@ -6,6 +6,7 @@ import pytest
 from confex_datasets import Table, fit_pipeline
 from oracles import ESTIMATORS, GRID, RANKS, confident, draw, fit, ranks
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -159,6 +160,30 @@ def test_a_narrow_type_does_not_round_an_answer_away(dtype):
     batch = explainer.explain_many(rows.astype(dtype))
     for answers in (batch.counterfactuals, pd.DataFrame([e.counterfactual for e in batch])):
         assert explainer.predict_set(answers).to_numpy().tolist() == [[False, True]] * len(rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "rules"),
+    [
+        (HistGradientBoostingClassifier(max_iter=5, learning_rate=0.5), []),
+        (HistGradientBoostingClassifier(max_iter=5, learning_rate=0.5), ["a + b == 201.1"]),
+        (LogisticRegression(), ["a + b == 201.1"]),
+    ],
+)
+def test_float32_columns_on_decimal_steps(model, rules):
+    random = np.random.default_rng(0)
+    tenths, grid = random.integers(12, size=(900, 2)), np.indices((12, 12)).reshape(2, -1).T
+    X, every = (pd.DataFrame(100 + own / 10, columns=["a", "b"], dtype=np.float32) for own in (tenths, grid))
+    y = tenths @ [1, -0.5] + random.normal(size=900) > 5
+    features = {"a": Feature(step=0.1, cost=10), "b": Feature(step=0.1, cost=17)}
+    explainer = confex.Explainer(model.fit(X, y), X, y, target=True, bandwidth=0.5, features=features, rules=rules)
+    sets = explainer.predict_set(every).to_numpy()
+    allowed = sets[:, 1] & ~sets[:, 0] & ((grid.sum(axis=1) == 11) | (not rules))
+    rejected = (~sets[:, 1]).nonzero()[0][::4]
+    batch = explainer.explain_many(every.iloc[rejected])
+    least = [(np.abs(grid[allowed] - grid[i]) @ [1, 1.7]).min() for i in rejected]
+    assert [e.distance for e in batch] == pytest.approx(least)
+    assert explainer.predict_set(batch.counterfactuals).to_numpy().tolist() == [[False, True]] * len(rejected)
 
 
 def test_a_missing_category_comes_back_as_it_was_checked():
