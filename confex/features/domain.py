@@ -85,6 +85,7 @@ class Domain:
     disjunctions: tuple[Boxes, ...] = ()
     max_changes: int | None = None
     gap: float = CLEARANCE
+    thin: tuple[int, ...] = ()  # the disjunctions that nearly any move of their variables breaks
 
     def seen(self, points: Array) -> Array:
         """The values that the model sees at `points` (..., d): what was missing stays missing."""
@@ -278,14 +279,16 @@ class Domain:
             return "max_changes"
         return "an implication, a bound or a tie between columns" if self.couples(point) else "a link"
 
-    def requiring(self, options: list[Box]) -> "Domain":
+    def requiring(self, options: list[Box], thin: bool = False) -> "Domain":
         """The domain in which an answer also lies in one of `options`."""
         boxes = Boxes.of(options, self.box)
         boxes = boxes.take(np.isfinite(self.reach(boxes)))
         if len(boxes) == 1:
             box = boxes[0]
             return replace(self, box=box, disjunctions=tuple(self.meet(others, box) for others in self.disjunctions))
-        return replace(self, disjunctions=(*self.disjunctions, boxes))
+        return replace(
+            self, disjunctions=(*self.disjunctions, boxes), thin=self.thin + (len(self.disjunctions),) * thin
+        )
 
     def without_all_of(self, changed: Array) -> "Domain":
         """The domain in which at least one of the variables `changed` stays."""

@@ -145,7 +145,7 @@ class Policy:
             own = origin[tie.variables]
             ends = [own, *(end for end in tie.combinations if (end != own).any())]
             ends = [end for end in ends if (domain.on_grid(end, tie.variables) == end).all()]
-            domain = domain.requiring([domain.cut(domain.box, tie.variables, end, end) for end in ends])
+            domain = domain.requiring([domain.cut(domain.box, tie.variables, end, end) for end in ends], thin=True)
         return domain
 
 

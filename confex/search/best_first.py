@@ -37,7 +37,8 @@ class Queue:
     """Parts by bound, each with the rules' disjunctions that it does not yet keep.
 
     Cells are turned into boxes only as their turn comes. Each disjunction multiplies the boxes, and most say nothing
-    about the few features that an answer changes, so a part is split by one only when a point of it breaks it.
+    about the few features that an answer changes, so a part is split by one only when a point of it breaks it. A thin
+    one is the exception: without it, the part is far larger than what the rules leave of it.
     """
 
     def __init__(self, incumbent: Incumbent) -> None:
@@ -86,7 +87,10 @@ class Queue:
                 self._admit_cells()
                 continue
             _, _, undecided, part = heapq.heappop(self._heap)
-            if not undecided or (broken := domain.first_broken(undecided, domain.nearest(part.box))) is None:
+            broken = next((k for k in undecided if k in domain.thin), None)
+            if undecided and broken is None:
+                broken = domain.first_broken(undecided, domain.nearest(part.box))
+            if broken is None:
                 return part, undecided
             self.split(part, undecided, broken)
         return None
