@@ -55,10 +55,10 @@ def job_count(n_jobs: int) -> int:
 def explained(
     explainer: "Explainer", frame: pd.DataFrame, n_jobs: int, scheduler: Any = None
 ) -> Iterator[list[Explanation]]:
-    alone = job_count(n_jobs) == 1 and scheduler is None
-    size = chunk_size(len(frame), FEWEST_ALONE if alone else FEWEST_CHUNKS)
+    jobs = job_count(n_jobs)
+    size = chunk_size(len(frame), FEWEST_ALONE if jobs == 1 and scheduler is None else FEWEST_CHUNKS)
     chunks = (frame.iloc[start : start + size] for start in range(0, len(frame), size))
-    jobs = min(job_count(n_jobs), -(-len(frame) // size))
+    jobs = min(jobs, -(-len(frame) // size))
     return results(explainer.explain_chunk, partial(_failed, explainer.target), chunks, jobs, scheduler)
 
 

@@ -21,7 +21,6 @@ SCREENED_AT_ONCE = 64  # or this many where they are screened as well
 # That also gives every part its turn, and a useful bound if time runs out.
 STRIDE, EARLY, GROWTH = 0.25, 0.7, 1.14
 
-Undecided = tuple[int, ...]
 Screen = Callable[[Boxes, Array], Array]  # a quick lower bound on each of some boxes, given their regions
 
 
@@ -34,7 +33,7 @@ class Engine(Protocol):
 
 
 class Queue:
-    """Parts by bound, each with the rules' disjunctions that it does not yet keep.
+    """Parts by bound.
 
     Cells are turned into boxes only as their turn comes. Each disjunction multiplies the boxes, and most say nothing
     about the few features that an answer changes, so a part is split by one only when a point of it breaks it. A thin
@@ -49,7 +48,7 @@ class Queue:
         rough = np.maximum(shift * domain.cost_up, -shift * domain.cost_down).sum(axis=1)
         order = np.argsort(rough, kind="stable")
         self._cells, self._rough = near[order], np.append(rough[order], math.inf)
-        self._heap: list[tuple[float, int, Undecided, Part]] = []
+        self._heap: list[tuple[float, int, Part]] = []
         self._count = itertools.count()
         self.screen: Screen | None = None
 
@@ -57,10 +56,10 @@ class Queue:
     def bound(self) -> float:
         return min(float(self._rough[0]), self._heap[0][0] if self._heap else math.inf)
 
-    def push(self, parts: Iterable[Part], undecided: Undecided) -> None:
+    def push(self, parts: Iterable[Part]) -> None:
         for part in parts:
             if part.bound < self.incumbent.cutoff:
-                heapq.heappush(self._heap, (part.bound, next(self._count), undecided, part))
+                heapq.heappush(self._heap, (part.bound, next(self._count), part))
 
     def _admit_cells(self) -> None:
         cells, self._cells = np.split(self._cells, [SCREENED_AT_ONCE if self.screen else CELLS_AT_ONCE])
@@ -69,60 +68,56 @@ class Queue:
         bounds = self.domain.reach(boxes)
         if self.screen and (near := bounds < self.incumbent.cutoff).any():
             bounds[near] = np.maximum(bounds[near], self.screen(boxes.take(near), cells[near]))
-        left = np.flatnonzero(bounds < self.incumbent.cutoff).tolist()
-        self.push(
-            (Part(float(bounds[i]), int(cells[i]), boxes[i]) for i in left), tuple(range(len(self.domain.disjunctions)))
-        )
+        left, every = np.flatnonzero(bounds < self.incumbent.cutoff), tuple(range(len(self.domain.disjunctions)))
+        self.push(Part(float(bounds[i]), int(cells[i]), boxes[i], undecided=every) for i in left.tolist())
 
-    def split(self, part: Part, undecided: Undecided, disjunction: int) -> None:
+    def _split(self, part: Part, disjunction: int) -> None:
         boxes = self.domain.meet(self.domain.disjunctions[disjunction], part.box)
         bounds = np.maximum(self.domain.reach(boxes), part.bound).tolist()
-        parts = (Part(bound, part.region, boxes[i], part.depth) for i, bound in enumerate(bounds))
-        self.push(parts, tuple(k for k in undecided if k != disjunction))
+        others = tuple(k for k in part.undecided if k != disjunction)
+        self.push(Part(bound, part.region, boxes[i], part.depth, undecided=others) for i, bound in enumerate(bounds))
 
-    def pop(self) -> tuple[Part, Undecided] | None:
+    def pop(self) -> Part | None:
         domain = self.domain
         while self.bound < self.incumbent.cutoff and not self.incumbent.finished:
             if not self._heap or self._rough[0] < self._heap[0][0]:
                 self._admit_cells()
                 continue
-            _, _, undecided, part = heapq.heappop(self._heap)
-            broken = next((k for k in undecided if k in domain.thin), None)
-            if undecided and broken is None:
-                broken = domain.first_broken(undecided, domain.nearest(part.box))
+            _, _, part = heapq.heappop(self._heap)
+            broken = next((k for k in part.undecided if k in domain.thin), None)
+            if part.undecided and broken is None:
+                broken = domain.first_broken(part.undecided, domain.nearest(part.box))
             if broken is None:
-                return part, undecided
-            self.split(part, undecided, broken)
+                return part
+            self._split(part, broken)
         return None
 
-    def work(self, turn: Callable[[Part], list[Part]], part: Part, undecided: Undecided) -> list[Part]:
+    def work(self, turn: Callable[[Part], list[Part]], part: Part) -> list[Part]:
         """What an engine leaves of a part. Where it finds a point that breaks a disjunction, its pieces are queued."""
-        self.incumbent.undecided = undecided
+        self.incumbent.undecided = part.undecided
         try:
             return turn(replace(part, guessed=True))
         except Broken as broken:
-            self.split(part, undecided, broken.disjunction)
+            self._split(part, broken.disjunction)
             return []
 
 
 def best_first(incumbent: Incumbent, engine: Engine, screen: Screen | None = None) -> Outcome:
-    queue, guessed = Queue(incumbent), list[tuple[list[Part], Undecided]]()
-    while len(guessed) < EARLY_GUESSES and (entry := queue.pop()):
-        if left := queue.work(engine.guess, *entry):
-            guessed.append((left, entry[1]))
-    for left, undecided in guessed:
-        queue.push(left, undecided)
+    queue, guessed = Queue(incumbent), list[Part]()
+    while len(guessed) < EARLY_GUESSES and (part := queue.pop()):
+        guessed += queue.work(engine.guess, part)
+    queue.push(guessed)
     queue.screen = screen if incumbent.point is not None else None
-    while entry := queue.pop():
-        turn = engine.explore if entry[0].guessed or incumbent.point is not None else engine.guess
-        queue.push(queue.work(turn, *entry), entry[1])
+    while part := queue.pop():
+        turn = engine.explore if part.guessed or incumbent.point is not None else engine.guess
+        queue.push(queue.work(turn, part))
     return incumbent.outcome(queue.bound)
 
 
 def divided(part: Part, boxes: Iterable, incumbent: Incumbent, bound: float) -> list[Part]:
     """`part` as several boxes, none of which holds anything below `bound`."""
-    reach = incumbent.task.domain.reach
-    return [Part(max(bound, part.bound, float(reach(box))), part.region, box, part.depth + 1, True) for box in boxes]
+    reach, deeper = incumbent.task.domain.reach, replace(part, depth=part.depth + 1, guessed=True)
+    return [replace(deeper, bound=max(bound, part.bound, float(reach(box))), box=box) for box in boxes]
 
 
 def trial_radius(part: Part, incumbent: Incumbent) -> float:

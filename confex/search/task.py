@@ -69,6 +69,7 @@ class Part:
     box: Box
     depth: int = 0  # how often it has been split
     guessed: bool = False  # whether the heuristic has had its turn
+    undecided: tuple[int, ...] = ()  # the rules' disjunctions that the box does not yet keep
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Incumbent:
         self.cost = task.ceiling
         self.unproved = math.inf  # the least bound of any part that had to be given up
         self.stalled = False
-        self.undecided: tuple[int, ...] = ()  # the disjunctions that the part being searched does not yet keep
+        self.undecided: tuple[int, ...] = ()  # those of the part that is being searched
 
     @property
     def cutoff(self) -> float:

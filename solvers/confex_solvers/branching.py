@@ -26,6 +26,8 @@ class Node:
     objective: float
     violation: float
     pairs_met: bool
+    lower: Array
+    upper: Array
 
 
 class Tree:
@@ -37,7 +39,7 @@ class Tree:
     def __init__(self, program: Program, cutoff: float, deadline: float, certify: bool = False) -> None:
         self.program, self.cutoff, self.deadline, self.certify = program, cutoff, deadline, certify
         self._open = [(program.offset, program.lower, program.upper)]
-        self._unproved, self._tolerance, self._last = math.inf, FEASIBLE, self._open[0]
+        self._unproved, self._tolerance = math.inf, FEASIBLE
         self._scale = cost_scale(program)
         self._stepped = program.step.nonzero()[0]
         self._price = np.where(program.cost > 0, program.cost * self._scale, BINARY_PRICE)[self._stepped]
@@ -49,7 +51,7 @@ class Tree:
         return bound if bound < self.cutoff else math.inf
 
     def leave_open(self, node: Node) -> None:
-        """Record that the last node has nothing to branch on, and that the caller could not accept its point.
+        """Record a node with nothing to branch on, whose point the caller could not accept.
 
         On a steep slope, a bound that is passed within the tolerance can make up a margin. So the first time, the node
         is solved again more finely.
@@ -58,7 +60,7 @@ class Tree:
             self._unproved = min(self._unproved, node.objective)
         else:
             self._tolerance = FINE
-            self._open.append((node.objective, *self._last[1:]))
+            self._open.append((node.objective, node.lower, node.upper))
 
     def nodes(self) -> Iterator[Node]:
         program, highs = self.program, kept_highs()
@@ -67,7 +69,7 @@ class Tree:
         highs.setOptionValue("time_limit", highs.getRunTime() + max(self.deadline - time.perf_counter(), 0.0))
         loaded_lower, loaded_upper = program.lower, program.upper
         while self._open and time.perf_counter() < self.deadline:
-            bound, lower, upper = self._last = self._open.pop()
+            bound, lower, upper = self._open.pop()
             if bound >= self.cutoff or (lower > upper).any():
                 continue
             changed = ((lower != loaded_lower) | (upper != loaded_upper)).nonzero()[0].astype(np.int32)
@@ -129,7 +131,7 @@ class Tree:
             down = (objective, lower, _with(upper, column, max(floor * size, lower[column])))
             up = (objective, _with(lower, column, min((floor + 1) * size, upper[column])), upper)
             self._open += [up, down] if point[column] / size - floor < 0.5 else [down, up]
-        return Node(point, objective, max(worst_pair, worst_step) / self._scale, worst_pair == 0)
+        return Node(point, objective, max(worst_pair, worst_step) / self._scale, worst_pair == 0, lower, upper)
 
 
 def _with(bounds: Array, column: int, value: float) -> Array:
